@@ -1,0 +1,13 @@
+"""Token-aware Average Pooling and the Attention Diversification Loss for MMSegmentation.
+
+Importing this package mends the OpenMMLab stack and fills its registries, so import it before `mmseg`.
+"""
+
+from mmseg_tapadl import compat  # noqa: F401
+
+# isort: split
+from mmseg_tapadl import datasets, engine, evaluation, models, ops  # noqa: F401
+from mmseg_tapadl.config import config_path
+from mmseg_tapadl.version import __version__
+
+__all__ = ["__version__", "config_path", "ops"]

@@ -1,0 +1,41 @@
+"""The `mmseg-tapadl` command. Each subcommand is a module with `add_arguments(parser)` and `run(args)`."""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+from mmseg_tapadl.errors import InputError
+from mmseg_tapadl.version import __version__
+
+COMMANDS = {
+    "demo": "train and score a small model on synthetic scenes, in minutes on a CPU",
+    "check-data": "find faults in a data set before a job is queued",
+    "train": "train a segmentor or a classifier",
+    "test": "score a checkpoint on a benchmark",
+    "report": "write an HTML page and tables from results",
+    "predict": "segment a photo, a folder or a video",
+    "corrupt": "write a corrupted copy of a data set",
+    "submit": "write the zip for the ACDC or Cityscapes server",
+    "benchmark": "measure the time and memory of ops and models",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    """Run one subcommand. A fault that the user can mend exits with a message and no traceback."""
+    argv = sys.argv[1:] if argv is None else argv
+    parser = argparse.ArgumentParser(prog="mmseg-tapadl", description="TAP and ADL for MMSegmentation.")
+    parser.add_argument("--version", action="version", version=__version__)
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        subparser = subparsers.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        if argv and argv[0] == name:  # only the chosen command pays for its imports
+            command = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
+            command.add_arguments(subparser)
+    args = parser.parse_args(argv)
+    try:
+        command.run(args)
+    except (InputError, OSError) as error:
+        # A loader worker's error arrives with the worker's traceback in front of its message.
+        message = str(error).rpartition(f"{type(error).__name__}: ")[2] if "Traceback (" in str(error) else error
+        sys.exit(f"mmseg-tapadl {args.command}: error: {message}".rstrip())

@@ -1,0 +1,3 @@
+from mmseg_tapadl.cli import main
+
+main()

@@ -1,0 +1,5 @@
+"""Every version check and every patch of a dependency. Importing this applies them."""
+
+from mmseg_tapadl.compat import openmmlab
+
+openmmlab.apply()

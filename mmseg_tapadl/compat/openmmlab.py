@@ -1,0 +1,80 @@
+"""What MMSegmentation needs before it can be imported beside a current torch and setuptools."""
+
+import importlib
+import importlib.machinery
+import importlib.util
+import sys
+import types
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from mmseg_tapadl.errors import InputError
+
+
+def apply() -> None:
+    _import_opencv()
+    _provide_missing_ops()
+    _import_mmseg()
+    _find_packages_with_importlib()
+
+
+def _import_opencv() -> None:
+    """The stack requires the desktop build of OpenCV, whose system libraries bare servers lack."""
+    try:
+        importlib.import_module("cv2")
+    except ImportError as error:
+        raise ImportError(
+            f"OpenCV cannot be imported ({error}). Install its system libraries with "
+            "`apt-get install libgl1 libglib2.0-0`, or without root run "
+            "`pip install --force-reinstall --no-deps opencv-python-headless`."
+        ) from None
+
+
+class _MissingOps(types.ModuleType):
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if name.startswith("__"):
+            raise AttributeError(name)
+
+        def refuse(*args: Any, **kwargs: Any) -> None:
+            raise InputError(f"This model calls mmcv's compiled op `{name}`. Replace mmcv-lite with a compiled mmcv.")
+
+        return refuse
+
+
+def _provide_missing_ops() -> None:
+    """MMSegmentation 1.2.2 imports `mmcv.ops` unguarded. Unnecessary with any compiled mmcv."""
+    name = "mmcv._ext"
+    if name not in sys.modules and importlib.util.find_spec(name) is None:
+        sys.modules[name] = _MissingOps(name)
+        sys.modules[name].__spec__ = importlib.machinery.ModuleSpec(name, None)
+
+
+def _import_mmseg() -> None:
+    """MMSegmentation 1.2.2 refuses mmcv 2.2.0, with which it works. Unnecessary with onedl-mmsegmentation."""
+    import mmcv
+
+    version = mmcv.__version__
+    if version == "2.2.0":
+        mmcv.__version__ = "2.1.0"
+    try:
+        importlib.import_module("mmseg")
+    finally:
+        mmcv.__version__ = version
+
+
+def _find_packages_with_importlib() -> None:
+    """`_base_ = "mmseg::…"` needs `pkg_resources`, which setuptools has dropped.
+
+    onedl-mmengine instead looks for the original distribution's name. No release mends both.
+    """
+    from mmengine.config import config, utils
+
+    modules = {distribution: module for module, distribution in utils.MODULE2PACKAGE.items()}
+
+    def find(package: str) -> str | None:
+        spec = importlib.util.find_spec(modules.get(package, package))
+        return str(Path(spec.origin).parent) if spec and spec.origin else None
+
+    config.is_installed = lambda package: find(package) is not None
+    config.get_installed_path = find
