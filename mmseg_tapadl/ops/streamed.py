@@ -1,0 +1,139 @@
+"""The ops in PyTorch, for any device, with backward passes that recompute instead of saving."""
+
+from collections.abc import Iterator
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from mmseg_tapadl.ops.plain import EPS
+from mmseg_tapadl.ops.precision import widen
+
+# Entries of the attention maps that exist at once: a CPU wants them in its cache, a GPU wants few launches.
+CHUNK_ON_CPU = 2**20
+CHUNK_ON_GPU = 2**25
+
+
+def tap_forward(x: Tensor, weights: Tensor) -> Tensor:
+    wide = widen(x)
+    out = wide * weights[..., :1]
+    for d in range(1, weights.shape[-1]):
+        out.addcmul_(_pool(wide, d), weights[..., d : d + 1])
+    return out.to(x.dtype)
+
+
+def tap_backward(grad: Tensor, x: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+    """Each pool P is its own adjoint, so dx = Σ_d P_d(w_d·g) and dw_d = Σ_c g·P_d(x)."""
+    grad, wide = widen(grad), widen(x)
+    dx = grad * weights[..., :1]
+    dweights = [torch.linalg.vecdot(grad, wide)]
+    for d in range(1, weights.shape[-1]):
+        dx += _pool(grad * weights[..., d : d + 1], d)
+        dweights.append(_pool(wide, d).mul_(grad).sum(-1))
+    return dx.to(x.dtype), torch.stack(dweights, -1).to(weights.dtype)
+
+
+def _pool(x: Tensor, dilation: int) -> Tensor:
+    channels = int(x.shape[-1])
+    kernel = x.new_full((channels, 1, 3, 3), 1 / 9)
+    return F.conv2d(x.permute(0, 3, 1, 2), kernel, padding=dilation, dilation=dilation, groups=channels).permute(
+        0, 2, 3, 1
+    )
+
+
+def attention_forward(
+    q: Tensor, k: Tensor, v: Tensor | None, out: Tensor, lse: Tensor, sums: Tensor, scale: float, cut: float, raw: bool
+) -> Tensor:
+    """Fill `out`, add to `sums` and return the number of non-empty rows. See `ops.attention` for the arguments."""
+    active = q.new_zeros((), dtype=torch.int64)
+    for images in _image_chunks(q, k):
+        queries, keys = _pack(q[images]) * scale, _pack(k[images])
+        values = None if v is None else _pack(v[images])
+        for rows in _row_chunks(q, k):
+            maps, mean_map = _maps(queries[:, :, rows], keys)
+            if values is not None:
+                out[images, :, rows] = maps @ values
+            kept = F.threshold(mean_map, cut, 0)
+            norms = torch.linalg.vector_norm(kept, dim=-1, keepdim=True)
+            sums[images, 1] += (mean_map if raw else kept).sum(1)
+            sums[images, 0] += kept.div_(norms.clamp(min=EPS)).sum(1)
+            active += norms.count_nonzero()
+    return active
+
+
+def attention_backward(
+    dout: Tensor,
+    dsums: Tensor,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor | None,
+    out: Tensor,
+    lse: Tensor,
+    dq: Tensor,
+    dk: Tensor,
+    dv: Tensor,
+    scale: float,
+    cut: float,
+    raw: bool,
+) -> None:
+    """Fill `dq`, `dk` and `dv`. The chunks are those of the forward pass, so the same entries pass the threshold."""
+    dsums = dsums / q.shape[1]  # each head's part in the mean map
+    for images in _image_chunks(q, k):
+        queries, keys = _pack(q[images]) * scale, _pack(k[images])
+        dkeys = torch.zeros_like(keys)
+        if v is not None:
+            values, douts = _pack(v[images]), _pack(dout[images])
+            dvalues = torch.zeros_like(values)
+        for rows in _row_chunks(q, k):
+            maps, mean_map = _maps(queries[:, :, rows], keys)
+            dmaps = _mean_map_gradient(mean_map, dsums[images], cut, raw)[:, None]
+            if v is not None:
+                dmaps = (douts[:, :, rows] @ values.mT).add_(dmaps)
+                _accumulate(dvalues, maps.mT, douts[:, :, rows])
+            dlogits = torch.ops.aten._softmax_backward_data(dmaps.expand_as(maps), maps, -1, maps.dtype)
+            dq[images, :, rows] = (dlogits @ keys).mul_(scale)
+            _accumulate(dkeys, dlogits.mT, queries[:, :, rows])
+        dk[images] = dkeys
+        if v is not None:
+            dv[images] = dvalues
+
+
+def _mean_map_gradient(mean_map: Tensor, dsums: Tensor, cut: float, raw: bool) -> Tensor:
+    """With a = Â/‖Â‖, a row's gradient is (du − (a·du)a)/‖Â‖ + dm, masked wherever the row was."""
+    du, dm = dsums[:, :1], dsums[:, 1:]
+    kept = F.threshold(mean_map, cut, 0)
+    inverse = torch.linalg.vector_norm(kept, dim=-1, keepdim=True).clamp_(min=EPS).reciprocal_()
+    unit = kept.mul_(inverse)
+    grad = torch.addcmul(du, unit, unit @ du.mT, value=-1).mul_(inverse)
+    mask = unit.sign_()
+    return grad.mul_(mask).add_(dm) if raw else grad.add_(dm).mul_(mask)
+
+
+def _maps(queries: Tensor, keys: Tensor) -> tuple[Tensor, Tensor]:
+    maps = (queries @ keys.mT).softmax(-1)
+    return maps, maps.sum(1).div_(maps.shape[1])
+
+
+def _pack(x: Tensor) -> Tensor:
+    return widen(x).contiguous()
+
+
+def _accumulate(total: Tensor, a: Tensor, b: Tensor) -> None:
+    total.flatten(0, 1).baddbmm_(a.flatten(0, 1), b.flatten(0, 1))
+
+
+def _image_chunks(q: Tensor, k: Tensor) -> Iterator[slice]:
+    return _slices(q.shape[0], _rows_at_once(q, k) // q.shape[2])
+
+
+def _row_chunks(q: Tensor, k: Tensor) -> Iterator[slice]:
+    return _slices(q.shape[2], _rows_at_once(q, k))
+
+
+def _rows_at_once(q: Tensor, k: Tensor) -> int:
+    return (CHUNK_ON_CPU if q.is_cpu else CHUNK_ON_GPU) // (q.shape[1] * k.shape[2])
+
+
+def _slices(length: int, step: int) -> Iterator[slice]:
+    step = max(step, 1)
+    return (slice(start, start + step) for start in range(0, length, step))
