@@ -5,7 +5,8 @@ import torch.nn.functional as F
 from mmseg_tapadl import ops
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.ops import streamed
-from tests.ops.oracle import DEVICES, DTYPES, VARIANTS, attention_inputs, check_attention, results
+from mmseg_tapadl.ops.self_check import attention_inputs, results
+from tests.ops.oracle import DEVICES, DTYPES, VARIANTS, check_attention
 from tests.reference import recipe
 
 BACKENDS = ["plain", "streamed"]

@@ -5,7 +5,8 @@ import torch
 from torch.utils.checkpoint import checkpoint
 
 from mmseg_tapadl import ops
-from tests.ops.oracle import DEVICES, attention_inputs, normal, results, tap_inputs
+from mmseg_tapadl.ops.self_check import attention_inputs, normal, results
+from tests.ops.oracle import DEVICES, tap_inputs
 
 pytestmark = pytest.mark.parametrize("device", DEVICES)
 
