@@ -1,0 +1,64 @@
+"""Corrupting one photo with `imagecorruptions`, the same way every time."""
+
+import hashlib
+import unicodedata
+from pathlib import Path
+
+import numpy as np
+
+from mmseg_tapadl.errors import InputError
+
+# The 16 corruptions of Cityscapes-C, in the order of the published tables.
+GROUPS = {
+    "blur": ("motion_blur", "defocus_blur", "glass_blur", "gaussian_blur"),
+    "noise": ("gaussian_noise", "impulse_noise", "shot_noise", "speckle_noise"),
+    "digital": ("brightness", "contrast", "saturate", "jpeg_compression"),
+    "weather": ("snow", "spatter", "fog", "frost"),
+}
+CORRUPTIONS = (*(name for names in GROUPS.values() for name in names), "zoom_blur", "elastic_transform", "pixelate")
+SEVERITIES = (1, 2, 3, 4, 5)
+CHANNEL_ORDERS = ("bgr", "rgb")
+_SMALLEST_SIDE = 32
+_OWN_GENERATOR = ("impulse_noise", "glass_blur")  # these two do not draw from NumPy's global one
+
+
+def corrupt(
+    photo: np.ndarray, name: str | Path, corruption: str, severity: int, seed: int = 0, channel_order: str = "bgr"
+) -> np.ndarray:
+    """A corrupted copy of an (H, W, 3) uint8 photo. Both are **BGR**, whatever `channel_order` says.
+
+    The pixels depend on the last part of the path `name`, never on its folder. `channel_order` is what the library is
+    handed: it expects RGB, but the published scores were taken with BGR. NumPy's random state is left as it was.
+    """
+    import imagecorruptions
+
+    check_choice(corruption, severity, channel_order)
+    if min(photo.shape[:2]) < _SMALLEST_SIDE:
+        raise InputError(f"{name} is {photo.shape[1]} × {photo.shape[0]}. Corruptions need at least 32 × 32 pixels.")
+    channels = slice(None, None, -1 if channel_order == "rgb" else 1)
+    own_seed = image_seed(seed, name, corruption, severity)
+    extra = dict(seed=own_seed) if corruption in _OWN_GENERATOR else {}
+    state = np.random.get_state()
+    np.random.seed(own_seed)
+    try:
+        handed = np.ascontiguousarray(photo[..., channels])
+        corrupted = imagecorruptions.corrupt(handed, severity=severity, corruption_name=corruption, **extra)
+    finally:
+        np.random.set_state(state)
+    return np.ascontiguousarray(corrupted[..., channels])
+
+
+def image_seed(seed: int, name: str | Path, corruption: str, severity: int) -> int:
+    """32 bits that are the same on every machine. Changing this changes every score."""
+    file_name = unicodedata.normalize("NFC", Path(name).name)  # macOS stores accents as separate characters
+    text = f"{seed}/{file_name}/{corruption}/{severity}"
+    return int.from_bytes(hashlib.sha256(text.encode("utf-8", "surrogateescape")).digest()[:4], "big")
+
+
+def check_choice(corruption: str, severity: int, channel_order: str = "bgr") -> None:
+    if corruption not in CORRUPTIONS:
+        raise InputError(f"There is no corruption {corruption!r}. Choose from {', '.join(CORRUPTIONS)}.")
+    if severity not in SEVERITIES:
+        raise InputError(f"A severity is a whole number from 1 to 5, not {severity!r}.")
+    if channel_order not in CHANNEL_ORDERS:
+        raise InputError(f"The channel order is bgr or rgb, not {channel_order!r}.")

@@ -1,0 +1,125 @@
+"""Corrupted copies on disk: `<root>/<corruption>/<severity>/<the photo's name>.png`."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+
+import cv2
+from torch.utils.data import DataLoader, Dataset
+from tqdm import tqdm
+
+from mmseg_tapadl.corruptions import corrupt
+from mmseg_tapadl.datasets.images import PHOTO_SUFFIXES, file_hash
+from mmseg_tapadl.datasets.samples import Samples, change_photo
+from mmseg_tapadl.datasets.search import matches
+from mmseg_tapadl.errors import InputError
+from mmseg_tapadl.files import atomic_write
+
+MANIFEST = "corruptions.json"
+VERSION = 1
+
+
+def read_manifest(root: Path) -> dict | None:
+    """How `write_copy` made this copy, or None for someone else's."""
+    if not (path := root / MANIFEST).exists():
+        return None
+    try:
+        manifest = json.loads(path.read_bytes())
+        if manifest["version"] == VERSION and {"seed", "channel_order", "library", "sources"} <= set(manifest):
+            return manifest
+    except (ValueError, KeyError, TypeError):
+        pass
+    raise InputError(f"{path} is damaged or from a newer release. Upgrade mmseg-tapadl, or write the copy again.")
+
+
+def check_sources(root: Path, manifest: Mapping, samples: Samples) -> dict[str, str]:
+    """The photos' hashes by name. Refuses a copy that was made from other photos of the same names."""
+    sources = {info["name"]: file_hash(info["img_path"])[:16] for info in samples.infos}
+    for name, digest in sources.items():
+        if manifest["sources"].get(name, digest) != digest:
+            raise InputError(f"{root} was made from another {name} than the one in {samples.root}. Write a new copy.")
+    return sources
+
+
+def find_stored(root: Path, corruption: str, severity: int, samples: Samples) -> list[Path]:
+    """The stored file for each image. Other people's copies may differ in their suffix and their inner folders."""
+    folder = root / corruption / str(severity)
+    by_stem = defaultdict(list)
+    for path in matches(folder, "**/*"):
+        if path.suffix.lower() in PHOTO_SUFFIXES:
+            by_stem[path.stem].append(path)
+    uses = Counter(Path(info["name"]).stem for info in samples.every_info)
+    paths = []
+    for info in samples.infos:
+        expected = _place(root, corruption, severity, info)
+        found = by_stem[expected.stem]
+        if len(found) > 1 or uses[expected.stem] > 1:
+            found = [path for path in found if path.parent == expected.parent]
+        if len(found) != 1:
+            fault = "is there under several suffixes" if found else "is missing"
+            raise InputError(f"{expected} {fault}. Complete the copy, or choose --corruptions and --severities.")
+        paths += found
+    return paths
+
+
+def write_copy(
+    samples: Samples, root: Path, sets: Mapping[str, Sequence[int]], seed: int, channel_order: str, workers: int
+) -> int:
+    """Write the files that are not there yet, each atomically, and return how many those were."""
+    places = Counter(Path(info["name"]).with_suffix("") for info in samples.infos)
+    if len(places) < len(samples):
+        raise InputError(f"Two photos are called {places.most_common(1)[0][0]}. Corrupt one data set at a time.")
+    settings = dict(version=VERSION, seed=seed, channel_order=channel_order, library=version("imagecorruptions-imaug"))
+    manifest = read_manifest(root)
+    if manifest is None and any((root / name).exists() for name in sets):
+        raise InputError(f"{root} holds corrupted photos of unknown origin. Write to a new folder.")
+    manifest = manifest or dict(settings, sources={})
+    for key, value in settings.items():
+        if manifest[key] != value:
+            raise InputError(f"{root} was begun with {key} {manifest[key]}, not {value}. Write to a new folder.")
+    manifest["sources"] |= check_sources(root, manifest, samples)
+    with atomic_write(root / MANIFEST) as path:
+        path.write_text(json.dumps(manifest, indent=1), encoding="utf-8")
+
+    writer = _Writer(samples, root, sets, seed, channel_order)
+    total = sum(len(severities) for _, _, severities in writer.jobs)
+    with tqdm(total=total, desc="corrupt", unit="image", mininterval=2) as progress:
+        for written in DataLoader(writer, batch_size=None, num_workers=min(workers, len(writer))):
+            progress.update(written)
+    return total
+
+
+class _Writer(Dataset):
+    """Item i writes the missing severities of one photo and one corruption."""
+
+    def __init__(
+        self, samples: Samples, root: Path, sets: Mapping[str, Sequence[int]], seed: int, channel_order: str
+    ) -> None:
+        self.samples, self.root = samples, root
+        self.corrupt = partial(corrupt, seed=seed, channel_order=channel_order)
+        self.jobs = list(self._missing(sets))
+
+    def _missing(self, sets: Mapping[str, Sequence[int]]) -> Iterator[tuple[int, str, list[int]]]:
+        for name, severities in sets.items():
+            for index, info in enumerate(self.samples.infos):
+                if missing := [level for level in severities if not _place(self.root, name, level, info).exists()]:
+                    yield index, name, missing
+
+    def __len__(self) -> int:
+        return len(self.jobs)
+
+    def __getitem__(self, job: int) -> int:
+        index, corruption, severities = self.jobs[job]
+        for severity in severities:
+            state = self.samples.photo(index)
+            change_photo(state, partial(self.corrupt, name=state["img_path"], corruption=corruption, severity=severity))
+            with atomic_write(_place(self.root, corruption, severity, state)) as path:
+                path.write_bytes(cv2.imencode(".png", state["img"].astype("uint8"))[1].tobytes())
+        return len(severities)
+
+
+def _place(root: Path, corruption: str, severity: int, info: Mapping) -> Path:
+    return (root / corruption / str(severity) / info["name"]).with_suffix(".png")

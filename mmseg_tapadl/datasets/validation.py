@@ -1,0 +1,56 @@
+"""Validating on adverse and corrupted photos during training."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from mmseg.registry import DATASETS
+from torch.utils.data import Dataset
+
+from mmseg_tapadl.corruptions import choose_sets, corrupt
+from mmseg_tapadl.datasets.configure import as_street_scenes
+from mmseg_tapadl.datasets.samples import Samples, change_photo, evenly_spaced
+
+
+@DATASETS.register_module()
+class ValidationSets(Dataset):
+    """`dataset`, then ACDC's validation split if `acdc_root` is set, then `max_images` of `dataset` per corruption.
+
+    `ExactIoUMetric` scores them apart, as `mIoU`, `acdc/mIoU` and `corrupted/mIoU`. The corrupted pixels are those of
+    the benchmark with its default seed and channel order.
+    """
+
+    def __init__(
+        self,
+        dataset: dict,
+        acdc_root: str | None = None,
+        corruptions: Sequence[str] | str = (),
+        severities: Sequence[int] | int = 3,
+        max_images: int = 50,
+    ) -> None:
+        clean = Samples(dataset)
+        self.metainfo = dict(classes=clean.classes, palette=clean.palette)
+        self._items = [(clean, index, "", "", 0) for index in range(len(clean))]
+        if acdc_root is not None:
+            acdc = Samples(as_street_scenes(dataset, "acdc", acdc_root))
+            self._items += [(acdc, index, "acdc", "", 0) for index in range(len(acdc))]
+        if corruptions:
+            names = [corruptions] if isinstance(corruptions, str) else corruptions
+            sets = choose_sets("paper", names, [severities] if isinstance(severities, int) else severities)
+            self._items += [
+                (clean, index, "corrupted", name, severity)
+                for index in evenly_spaced(len(clean), max_images)
+                for name, levels in sets.items()
+                for severity in levels
+            ]
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __getitem__(self, position: int) -> dict:
+        samples, index, validation_set, corruption, severity = self._items[position]
+        state = samples.photo(index)
+        if corruption:
+            change_photo(state, partial(corrupt, name=state["img_path"], corruption=corruption, severity=severity))
+        item = samples.finish(state)
+        item["data_samples"].set_metainfo(dict(validation_set=validation_set, corruption=f"{corruption}/{severity}"))
+        return item

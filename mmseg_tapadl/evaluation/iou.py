@@ -1,0 +1,54 @@
+"""Intersection over union, from exact pixel counts."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mmseg_tapadl.datasets.images import IGNORE
+from mmseg_tapadl.errors import InputError
+
+
+def class_counts(prediction: Tensor, label: Tensor, num_classes: int, name: str = "an image") -> np.ndarray:
+    """(3, classes) int64: per class, the pixels that are right, labelled and predicted. Ignored pixels count nowhere.
+
+    Counts add up over images, and hold all that IoU needs. `name` is the image's, for errors.
+    """
+    if prediction.shape[-2:] != label.shape[-2:]:
+        raise InputError(
+            f"The prediction for {name} is {tuple(prediction.shape[-2:])}, but its label is {tuple(label.shape[-2:])}. "
+            "In the test pipeline, put LoadAnnotations after Resize."
+        )
+    if int(prediction.max()) >= num_classes:
+        raise InputError(
+            f"The model predicts class {int(prediction.max())} in {name}, but the data set has {num_classes} classes. "
+            "Make the head's `num_classes` and the data set agree."
+        )
+    pairs = label.to(prediction.device).flatten().int() * num_classes
+    pairs += prediction.flatten().int()
+    matrix = torch.bincount(pairs, minlength=(IGNORE + 1) * num_classes).view(-1, num_classes).cpu().numpy()
+    unknown = [int(value) for value in np.flatnonzero(matrix.any(1)) if value >= num_classes and value != IGNORE]
+    if unknown:
+        raise InputError(f"The label of {name} holds the value {unknown[0]}, but there are {num_classes} classes.")
+    matrix = matrix[:num_classes]
+    return np.stack([matrix.diagonal(), matrix.sum(1), matrix.sum(0)])
+
+
+def class_iou(counts: np.ndarray) -> np.ndarray:
+    """(..., 3, classes) counts -> (..., classes) percent. NaN for a class that is neither labelled nor predicted."""
+    right, labelled, predicted = np.moveaxis(counts, -2, 0)
+    return percent(right, labelled + predicted - right)
+
+
+def mean_iou(counts: np.ndarray) -> np.ndarray:
+    """(..., 3, classes) counts -> (...) percent, over the classes that occur, as in `cityscapesscripts`."""
+    iou = class_iou(counts)
+    return percent(np.nansum(iou, -1), 100 * np.isfinite(iou).sum(-1))
+
+
+def pixel_accuracy(counts: np.ndarray) -> np.ndarray:
+    return percent(counts[..., 0, :].sum(-1), counts[..., 1, :].sum(-1))
+
+
+def percent(part: np.ndarray | float, whole: np.ndarray | float) -> np.ndarray:
+    """100 · part / whole, and NaN without a warning where `whole` is 0."""
+    return 100 * np.asarray(part, np.float64) / np.where(whole == 0, np.nan, whole)
