@@ -1,14 +1,19 @@
 """Joining the processes of a run, on GPUs or on CPUs."""
 
+import atexit
 import os
 import signal
 import subprocess
 import threading
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
+from typing import Any
 
 import torch
 import torch.distributed as dist
+from mmengine.dist import broadcast_object_list, is_main_process
 
 from mmseg_tapadl.errors import InputError
 
@@ -35,7 +40,53 @@ def init_distributed(launcher: str, *, backend: str = "nccl", timeout: float | N
         if gpus:
             torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
         dist.init_process_group(backend if gpus else "gloo", timeout=timedelta(seconds=timeout) if timeout else None)
+        if not gpus:  # gloo can abort a process that exits with its threads running
+            atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
     return torch.device("cuda", torch.cuda.current_device()) if gpus else torch.device("cpu")
+
+
+def on_first_rank(function: Callable[..., Any], *args: Any) -> Any:
+    """Call `function` on rank 0, and give every rank its result or its error, so that none is left waiting."""
+    outcome: list[Any] = [None, None]
+    if is_main_process():
+        try:
+            outcome[0] = function(*args)
+        except (InputError, OSError) as error:
+            outcome[1] = error
+    broadcast_object_list(outcome)
+    if outcome[1] is not None:
+        raise outcome[1]
+    return outcome[0]
+
+
+@contextmanager
+def reporting_lost_ranks() -> Iterator[None]:
+    """Turn the error of a collective whose partner has died or hangs into one that says so."""
+    try:
+        yield
+    except RuntimeError as error:
+        if not (isinstance(error, dist.DistError) or "/gloo/" in str(error)):
+            raise
+        raise ConnectionError(
+            f"Rank {os.environ.get('RANK')} lost contact with another process, whose output may say why. "
+            f"What was saved is intact, so the run can be resumed. ({str(error).splitlines()[0]})"
+        ) from error
+
+
+def average_in_rank_order(state: None, bucket: dist.GradBucket) -> torch.futures.Future[torch.Tensor]:
+    """A DDP communication hook whose rounding does not depend on where a gradient lies in its bucket.
+
+    DDP rearranges its buckets after the first step, also of a resumed run. With three ranks or more, gloo then adds
+    in another order.
+    """
+    parts = [torch.empty_like(bucket.buffer()) for _ in range(dist.get_world_size())]
+    gathered = dist.all_gather(parts, bucket.buffer(), async_op=True).get_future()
+
+    def average(done: torch.futures.Future) -> torch.Tensor:
+        done.wait()  # raises if a rank was lost
+        return sum(parts[1:], parts[0]) / len(parts)
+
+    return gathered.then(average)
 
 
 def _export_ranks(launcher: str, gpus: int) -> None:
@@ -55,7 +106,9 @@ def _export_ranks(launcher: str, gpus: int) -> None:
         raise InputError(f"This machine has {gpus} GPUs and at least {local_rank + 1} processes. Start one per GPU.")
     if launcher == "slurm" and "MASTER_ADDR" not in os.environ:
         nodes = os.environ.get("SLURM_STEP_NODELIST") or os.environ["SLURM_NODELIST"]
-        os.environ["MASTER_ADDR"] = subprocess.check_output(["scontrol", "show", "hostname", nodes], text=True).split()[0]
+        os.environ["MASTER_ADDR"] = subprocess.check_output(["scontrol", "show", "hostname", nodes], text=True).split()[
+            0
+        ]
     if "MASTER_ADDR" not in os.environ:
         raise InputError(f"--launcher {launcher} needs MASTER_ADDR. Set it to the name of the machine with rank 0.")
     # Jobs that share a machine need different ports.
@@ -67,7 +120,7 @@ def _stop_with_torchrun() -> None:
     """Ranks outlive a killed torchrun, and would go on writing into the folder of the restarted run."""
     if "TORCHELASTIC_RUN_ID" not in os.environ:
         return
-    parent = int(os.environ.get("MMSEG_TAPADL_TORCHRUN_PID", os.getppid()))
+    parent = int(os.environ.get("MMSEG_TAPADL_TORCHRUN_PID", os.getppid()))  # it may have died during the imports
 
     def watch() -> None:
         while os.getppid() == parent:

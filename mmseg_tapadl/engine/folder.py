@@ -1,0 +1,105 @@
+"""The checkpoints in a work folder. Their names and contents are the only record, so the folder can move."""
+
+import errno
+import re
+import string
+import sys
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from mmseg_tapadl import checkpoints
+from mmseg_tapadl.errors import InputError
+from mmseg_tapadl.files import atomic_write
+
+# The epoch or iteration in a file's name, then the iteration if the run was stopped inside the next epoch, else 0.
+Position = tuple[int, int]
+
+
+class CheckpointFolder:
+    """A folder whose regular checkpoints are named by `template`, such as "iter_{}.pth"."""
+
+    def __init__(self, path: str | Path, template: str) -> None:
+        self.path, self.template = Path(path), template
+        parts = string.Formatter().parse(Path(template).stem)
+        stem = "".join(re.escape(text) + ("" if field is None else r"(\d+)") for text, field, _, _ in parts)
+        self._pattern = rf"{stem}(?:_iter_(\d+))?{re.escape(Path(template).suffix)}"
+        if re.compile(self._pattern).groups != 2:
+            raise InputError(f"`filename_tmpl` is {template!r}. It needs one {{}} for the step, as in 'iter_{{}}.pth'.")
+
+    def file(self, position: Position, prefix: str = "") -> Path:
+        name = Path(self.template.format(position[0]))
+        inside = f"_iter_{position[1]}" if position[1] else ""
+        return self.path / f"{prefix}{name.stem}{inside}{name.suffix}"
+
+    def files(self, prefix: str = "") -> dict[Position, Path]:
+        """The checkpoints whose names start with `prefix`, oldest first."""
+        found = {}
+        for path in self.path.glob("*"):
+            if match := re.fullmatch(re.escape(prefix) + self._pattern, path.name):
+                found[int(match[1]), int(match[2] or 0)] = path
+        return dict(sorted(found.items()))
+
+    def write(self, checkpoint: dict[str, Any], path: Path) -> None:
+        try:
+            with atomic_write(path) as partial, partial.open("wb") as file:
+                torch.save(checkpoint, file)
+        except (OSError, RuntimeError) as error:  # torch raises its own error while handling the system's
+            cause = error.__context__ if isinstance(error.__context__, OSError) else error
+            raise InputError(
+                f"{path} cannot be written: {getattr(cause, 'strerror', None) or cause}. "
+                "Earlier checkpoints are intact. Make room, then continue with --resume."
+            ) from error
+
+    def keep_newest(self, count: int, present: Position) -> None:
+        """Remove all but `count` checkpoints up to the present one. Later ones were passed over, and stay."""
+        past = [path for position, path in self.files().items() if position <= present]
+        for path in past[:-count]:
+            path.unlink()
+
+    def read_newest(self) -> tuple[Path | None, dict[str, Any] | None, list[Path]]:
+        """The newest whole checkpoint, its contents, and the damaged files that are newer."""
+        damaged: list[Path] = []
+        for path in reversed(self.files().values()):
+            if not is_damaged(path):
+                return path, checkpoints.read_checkpoint(str(path)), damaged
+            damaged.append(path)
+        if damaged:
+            raise InputError(
+                f"Every checkpoint in {self.path} is damaged: {', '.join(path.name for path in damaged)}. "
+                "Restore one, or remove them to start again."
+            )
+        return None, None, []
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Keep other runs out, and clear away the half-written files of a killed one."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        with (self.path / ".lock").open("a") as lock:
+            if sys.platform != "win32":
+                import fcntl
+
+                try:  # unlike flock, this lock is not inherited by loader workers, which can outlive a killed run
+                    fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except OSError as error:  # any other error is a file system without locks
+                    if error.errno in (errno.EACCES, errno.EAGAIN):
+                        raise InputError(
+                            f"Another run is training in {self.path}. Wait for it, or choose another --work-dir."
+                        ) from None
+            for partial in self.path.glob(f".*{Path(self.template).suffix}.*.partial"):
+                partial.unlink()
+            yield
+
+
+def is_damaged(path: Path) -> bool:
+    """Whether a checkpoint is cut short or fails its checksums, which `torch.load` does not look at."""
+    with path.open("rb") as file:  # a file that cannot be opened may well be whole, so that stays an error
+        try:
+            with zipfile.ZipFile(file) as archive:
+                return archive.testzip() is not None
+        except (zipfile.BadZipFile, EOFError, NotImplementedError, OSError, RuntimeError, ValueError):
+            return True

@@ -1,0 +1,60 @@
+# Shared by the launch scripts, which source it.
+
+TOOLS=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+
+# An activated environment comes first, then the one that `make` creates. Conda's base is active in every shell.
+if [[ -z ${PYTHON:-} ]]; then
+    if [[ -z ${VIRTUAL_ENV:-} && ${CONDA_DEFAULT_ENV:-base} == base && -x $TOOLS/../.venv/bin/python ]]; then
+        PYTHON=$(dirname "$TOOLS")/.venv/bin/python
+    else
+        PYTHON=$(command -v python || command -v python3)
+    fi
+fi
+PYTHONPATH=$(dirname "$TOOLS")${PYTHONPATH:+:$PYTHONPATH}
+export PYTHONPATH
+
+usage() {
+    echo "usage: $0 $1" >&2
+    exit 2
+}
+
+# with_torchrun N SCRIPT [ARGUMENT...]
+with_torchrun() {
+    local processes=$1 meeting
+    shift
+    if [[ ${NNODES:-1} == 1 && -z ${PORT:-} ]]; then
+        # Any free port, so that several runs can share a machine.
+        meeting=(--rdzv-backend=c10d --rdzv-endpoint=127.0.0.1:0 --local-addr=127.0.0.1)
+    else
+        meeting=(--node-rank="${NODE_RANK:-0}" --master-addr="${MASTER_ADDR:-127.0.0.1}" --master-port="${PORT:-29500}")
+    fi
+    export OMP_NUM_THREADS=${OMP_NUM_THREADS:-1}
+    exec "$PYTHON" "$TOOLS/_torchrun.py" --nnodes="${NNODES:-1}" --nproc-per-node="$processes" "${meeting[@]}" \
+        "$@" --launcher pytorch
+}
+
+# with_srun PARTITION JOB_NAME SCRIPT [ARGUMENT...]
+with_srun() {
+    local partition=$1 name=$2 tasks=${GPUS:-4} extra
+    local per_node=${GPUS_PER_NODE:-$((tasks < 4 ? tasks : 4))}
+    shift 2
+    read -r -a extra <<<"${SRUN_ARGS:-}"
+    srun -p "$partition" --job-name="$name" --gres="gpu:$per_node" --ntasks="$tasks" --ntasks-per-node="$per_node" \
+        --cpus-per-task="${CPUS_PER_TASK:-5}" --kill-on-bad-exit=1 ${extra[@]+"${extra[@]}"} \
+        "$PYTHON" -u "$@" --launcher slurm &
+    local step=$! status=0 requeue=
+
+    # srun passes SIGUSR1 on to its tasks. Given SIGTERM, it would kill them before they can save.
+    trap 'requeue=1; kill -USR1 "$step" 2>/dev/null || true' USR1
+    trap 'kill -USR1 "$step" 2>/dev/null || true' TERM
+    trap 'kill -TERM "$step" 2>/dev/null || true' INT
+    while true; do
+        wait "$step" && status=0 || status=$?
+        kill -0 "$step" 2>/dev/null || break # otherwise a signal has ended the wait
+    done
+    # Only after SIGUSR1: SIGTERM also comes from scancel, and must not bring the job back.
+    if [[ $status != 0 && -n $requeue && -n ${SLURM_JOB_ID:-} ]]; then
+        scontrol requeue "$SLURM_JOB_ID"
+    fi
+    exit "$status"
+}
