@@ -7,11 +7,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from mmseg_tapadl.ops.plain import EPS
-from mmseg_tapadl.ops.precision import widen
+from mmseg_tapadl.ops.precision import wide_dtype, widen
 
 # Entries of the attention maps that exist at once: a CPU wants them in its cache, a GPU wants few launches.
 CHUNK_ON_CPU = 2**20
 CHUNK_ON_GPU = 2**25
+MIN_ROWS = 128  # fewer would spend more time on reading k and v than on multiplying
 
 
 def tap_forward(x: Tensor, weights: Tensor) -> Tensor:
@@ -45,12 +46,12 @@ def attention_forward(
     q: Tensor, k: Tensor, v: Tensor | None, out: Tensor, lse: Tensor, sums: Tensor, scale: float, cut: float, raw: bool
 ) -> Tensor:
     """Fill `out`, add to `sums` and return the number of non-empty rows. See `ops.attention` for the arguments."""
-    active = q.new_zeros((), dtype=torch.int64)
+    active, scratch = q.new_zeros((), dtype=torch.int64), _scratch(q, k)
     for images in _image_chunks(q, k):
         queries, keys = _pack(q[images]) * scale, _pack(k[images])
-        values = None if v is None else _pack(v[images])
+        values = None if v is None else _pack(v[images].mT).mT
         for rows in _row_chunks(q, k):
-            maps, mean_map = _maps(queries[:, :, rows], keys)
+            maps, mean_map = _maps(queries[:, :, rows], keys, scratch)
             if values is not None:
                 out[images, :, rows] = maps @ values
             kept = F.threshold(mean_map, cut, 0)
@@ -78,24 +79,28 @@ def attention_backward(
 ) -> None:
     """Fill `dq`, `dk` and `dv`. The chunks are those of the forward pass, so the same entries pass the threshold."""
     dsums = dsums / q.shape[1]  # each head's part in the mean map
+    scratch, dscratch = _scratch(q, k), _scratch(q, k)
     for images in _image_chunks(q, k):
         queries, keys = _pack(q[images]) * scale, _pack(k[images])
-        dkeys = torch.zeros_like(keys)
+        dkeys = keys.new_zeros(keys.mT.shape)  # transposed, so that the maps need not be
         if v is not None:
             values, douts = _pack(v[images]), _pack(dout[images])
-            dvalues = torch.zeros_like(values)
+            dvalues = values.new_zeros(values.mT.shape)
         for rows in _row_chunks(q, k):
-            maps, mean_map = _maps(queries[:, :, rows], keys)
-            dmaps = _mean_map_gradient(mean_map, dsums[images], cut, raw)[:, None]
-            if v is not None:
-                dmaps = (douts[:, :, rows] @ values.mT).add_(dmaps)
-                _accumulate(dvalues, maps.mT, douts[:, :, rows])
-            dlogits = torch.ops.aten._softmax_backward_data(dmaps.expand_as(maps), maps, -1, maps.dtype)
+            maps, mean_map = _maps(queries[:, :, rows], keys, scratch)
+            dmean_map = _mean_map_gradient(mean_map, dsums[images], cut, raw)[:, None]
+            dlogits = dscratch[: maps.numel()].view_as(maps)
+            if v is None:
+                torch.mul(dmean_map, maps, out=dlogits)
+            else:
+                torch.matmul(douts[:, :, rows], values.mT, out=dlogits).add_(dmean_map).mul_(maps)
+                _accumulate(dvalues, douts[:, :, rows].mT, maps)
+            dlogits.addcmul_(maps, dlogits.sum(-1, keepdim=True), value=-1)
             dq[images, :, rows] = (dlogits @ keys).mul_(scale)
-            _accumulate(dkeys, dlogits.mT, queries[:, :, rows])
-        dk[images] = dkeys
+            _accumulate(dkeys, queries[:, :, rows].mT, dlogits)
+        dk[images] = dkeys.mT
         if v is not None:
-            dv[images] = dvalues
+            dv[images] = dvalues.mT
 
 
 def _mean_map_gradient(mean_map: Tensor, dsums: Tensor, cut: float, raw: bool) -> Tensor:
@@ -109,8 +114,16 @@ def _mean_map_gradient(mean_map: Tensor, dsums: Tensor, cut: float, raw: bool) -
     return grad.mul_(mask).add_(dm) if raw else grad.add_(dm).mul_(mask)
 
 
-def _maps(queries: Tensor, keys: Tensor) -> tuple[Tensor, Tensor]:
-    maps = (queries @ keys.mT).softmax(-1)
+def _scratch(q: Tensor, k: Tensor) -> Tensor:
+    """Room for one chunk of maps. Fresh memory for each chunk would cost a CPU more than the softmax does."""
+    batch, heads, tokens, _ = q.shape
+    return q.new_empty(min(_rows_at_once(q, k), batch * tokens) * heads * k.shape[2], dtype=wide_dtype(q))
+
+
+def _maps(queries: Tensor, keys: Tensor, scratch: Tensor) -> tuple[Tensor, Tensor]:
+    shape = torch.Size([*queries.shape[:3], keys.shape[2]])
+    maps = torch.matmul(queries, keys.mT, out=scratch[: shape.numel()].view(shape))
+    torch.softmax(maps, -1, out=maps)
     return maps, maps.sum(1).div_(maps.shape[1])
 
 
@@ -131,7 +144,7 @@ def _row_chunks(q: Tensor, k: Tensor) -> Iterator[slice]:
 
 
 def _rows_at_once(q: Tensor, k: Tensor) -> int:
-    return (CHUNK_ON_CPU if q.is_cpu else CHUNK_ON_GPU) // (q.shape[1] * k.shape[2])
+    return max((CHUNK_ON_CPU if q.is_cpu else CHUNK_ON_GPU) // (q.shape[1] * k.shape[2]), MIN_ROWS)
 
 
 def _slices(length: int, step: int) -> Iterator[slice]:

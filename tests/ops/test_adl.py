@@ -73,6 +73,7 @@ def test_streamed_matches_float64(shape, variant, dtype, device):
 @pytest.mark.parametrize("entries", [1, 500, 2500])
 def test_chunks_of_rows_and_of_images_change_nothing(entries, variant, monkeypatch):
     monkeypatch.setattr(streamed, "CHUNK_ON_CPU", entries)
+    monkeypatch.setattr(streamed, "MIN_ROWS", 1)
     check_attention(*attention_inputs(3, 2, 23, 25, 8), variant, "streamed")
 
 
