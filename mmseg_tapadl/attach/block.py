@@ -1,0 +1,118 @@
+"""What a transformer block gains: TAP in front of its attention, a capture, and checkpointing that suits both."""
+
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from mmseg_tapadl.attach.adapters import Adapter
+from mmseg_tapadl.attach.capture import Capture
+from mmseg_tapadl.attach.host import Host, Reader
+from mmseg_tapadl.attach.tokens import Tokens
+from mmseg_tapadl.errors import InputError
+from mmseg_tapadl.layers import TokenAwarePooling
+from mmseg_tapadl.layers.checkpointing import checkpointed
+
+
+class NormInput:
+    """A pre-hook that hands the block's first norm TAP(x) in place of x. The skip connection keeps x."""
+
+    def __init__(self) -> None:
+        self.pending: tuple[Tensor, Tensor] | None = None
+
+    def __call__(self, norm: nn.Module, inputs: tuple) -> tuple[Tensor] | None:
+        if self.pending is None or inputs[0] is not self.pending[0]:
+            return None
+        pooled, self.pending = self.pending[1], None
+        return (pooled,)
+
+
+class AttachedBlock:
+    """A mixin over the host's block class, whose own `forward` runs unchanged."""
+
+    tap: nn.Module | None
+    _host: Host
+    _adapter: Adapter
+    _layer: int
+    _norm_input: NormInput
+    _checkpointed: bool
+
+    def forward(self, x: Tensor, *args: Any, **kwargs: Any) -> Any:
+        self._take_over_checkpointing()
+        reader = self._host.reader
+        captured = reader is not None and self._adapter.adl and (reader.adl is not None or reader.wants_attention)
+        tokens = self._tokens(x, (*args, *kwargs.values()))
+        pooled = self._pool(x, tokens, reader)  # outside the checkpoint, so its BatchNorm runs once
+        stock = super().forward  # type: ignore[misc]
+
+        def run(x: Tensor, pooled: Tensor | None) -> tuple[Any, tuple[Tensor, Tensor] | None]:
+            """The loss is returned. Stored from in here, it would lose its gradient under checkpointing."""
+            capture = Capture(tokens, self._adapter.softmax, reader.adl) if reader and captured else None
+            self._norm_input.pending = None if pooled is None else (x, pooled)
+            try:
+                with capture or nullcontext():
+                    out = stock(x, *args, **kwargs)
+                self._check_pooled()
+            finally:
+                self._norm_input.pending = None
+            if reader is None or capture is None:
+                return out, None
+            attention = capture.attention(type(self).__name__)
+            if reader.wants_attention:
+                reader.on_attention(self._layer, attention)
+            return out, attention.adl
+
+        out, adl = checkpointed(self, run, x, pooled) if self._checkpointed else run(x, pooled)  # type: ignore[arg-type]
+        if reader is not None and adl is not None:
+            reader.on_adl(self._layer, *adl)
+        return out
+
+    def _take_over_checkpointing(self) -> None:
+        self._host.check_checkpointing()
+        if getattr(self, "with_cp", False):
+            self.with_cp, self._checkpointed = False, True
+
+    def _tokens(self, x: Tensor, args: tuple) -> Tokens:
+        grid, prefix = (x.shape[1], x.shape[2]), 0
+        if x.ndim == 3:
+            grid = _grid_among(args, x.shape[1]) or self._host.grid or (0, 0)
+            prefix = x.shape[1] - grid[0] * grid[1]
+            if grid == (0, 0) or prefix < 0 or self._host.prefix not in (None, prefix):
+                raise InputError(
+                    f"The {x.shape[1]} tokens of {type(self).__name__} do not lie on a known grid. Dropped, merged or "
+                    "added tokens are not supported. For a plain ViT, name the convolution that makes its patches, "
+                    "as in adapter=dict(patch_conv='stem.conv')."
+                )
+        windows = self._adapter.windows(self, grid) if self._adapter.windows else None
+        return Tokens(x.shape[0], grid, prefix, windows)
+
+    def _pool(self, x: Tensor, tokens: Tokens, reader: Reader | None) -> Tensor | None:
+        if self.tap is None:
+            return None
+        patches = x if x.ndim == 4 else x[:, tokens.prefix :].unflatten(1, tokens.grid)
+        if reader is not None and isinstance(self.tap, TokenAwarePooling):
+            weights = self.tap.branch_weights(patches)
+            reader.on_tap(self._layer, weights.detach())
+            pooled = self.tap(patches, weights)
+        else:
+            pooled = self.tap(patches)
+        if x.ndim == 4:
+            return pooled
+        return torch.cat([x[:, : tokens.prefix], pooled.flatten(1, 2)], 1) if tokens.prefix else pooled.flatten(1, 2)
+
+    def _check_pooled(self) -> None:
+        if self._norm_input.pending is not None:
+            raise InputError(
+                f"TAP cannot work on {type(self).__name__}: its {self._adapter.norm} is not applied to the block's "
+                "input. TAP needs a block of the form x + attention(norm(x))."
+            )
+
+
+def _grid_among(args: tuple, count: int) -> tuple[int, int] | None:
+    """The (H, W) that the block was given, as one argument or as two."""
+    for pair in (*args, args[:2]):
+        sizes = isinstance(pair, tuple | list) and all(isinstance(side, int | torch.SymInt) for side in pair)
+        if sizes and len(pair) == 2 and pair[0] * pair[1] == count:
+            return pair[0], pair[1]
+    return None
