@@ -1,0 +1,103 @@
+"""Putting weights into a model. What does not fit is an error, with the few exceptions that a training start needs."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from mmengine.logging import print_log
+from mmengine.model import is_model_wrapper
+from torch import nn
+
+from mmseg_tapadl.checkpoints.reading import Weights, read_checkpoint, weights_of
+from mmseg_tapadl.checkpoints.resizing import resize_position_tables
+from mmseg_tapadl.checkpoints.translate import translate, translate_backbone
+from mmseg_tapadl.errors import InputError
+
+_TAP = re.compile(r"(^|\.)tap\.")
+_CLASSIFIER = re.compile(r"(\.conv_seg|^head\.(fc|layers\.head(_dist)?))\.(weight|bias)$")
+# A classifier and a segmentor differ in the norms on the backbone's outputs.
+_OUTPUT_NORM = re.compile(r"^(timm_model\.(model\.)?)?(norm\d?|ln[12]|fc_norm|out_norms\.\d)\.(weight|bias)$")
+
+
+def load_weights(model: nn.Module, source: str | Path, training: bool) -> dict[str, Any]:
+    """Load a whole model, and return the file's `meta`.
+
+    A start for `training` may lack TAP, have another class count, or come from another input size.
+    """
+    model = model.module if is_model_wrapper(model) else model  # type: ignore[assignment]
+    content = read_checkpoint(source)
+    weights = translate(weights_of(content, source), model)
+    fit = Fit(model, resize_position_tables(weights, model) if training else weights)
+    if training:
+        fit.excuse_missing(_TAP, "TAP, which starts afresh")
+        fit.excuse_other_class_count()
+    fit.load(source)
+    return content["meta"] if isinstance(content.get("meta"), dict) else {}
+
+
+def load_part(module: nn.Module, weights: Weights, source: str | Path, strict: bool) -> None:
+    """Start a backbone, or any other part, from pretrained weights that may also hold a head."""
+    fit = Fit(module, resize_position_tables(translate_backbone(weights, module), module))
+    fit.excuse_missing(_TAP, "TAP, which starts afresh")
+    fit.excuse_missing(_OUTPUT_NORM, "the norms of the outputs, which start afresh")
+    fit.unused = [key for key in fit.unused if not _OUTPUT_NORM.search(key)]
+    fit.load(source, strict)
+
+
+class Fit:
+    """How weights differ from a model's own."""
+
+    def __init__(self, model: nn.Module, weights: Weights) -> None:
+        self.model, self.weights, self.own = model, weights, model.state_dict()
+        self.missing = [key for key in self.own if key not in weights and not key.endswith("num_batches_tracked")]
+        self.unused = [key for key in weights if key not in self.own]
+        self.misshapen = [key for key in weights if key in self.own and weights[key].shape != self.own[key].shape]
+        self.excused: list[str] = []
+
+    def excuse_missing(self, pattern: re.Pattern, what: str) -> None:
+        if any(pattern.search(key) for key in self.missing):
+            self.missing = [key for key in self.missing if not pattern.search(key)]
+            self.excused.append(f"It lacks {what}.")
+
+    def excuse_other_class_count(self) -> None:
+        keys = [key for key in self.misshapen if _CLASSIFIER.search(key)]
+        keys = [key for key in keys if self.weights[key].shape[1:] == self.own[key].shape[1:]]
+        if keys:
+            theirs, ours = len(self.weights[keys[0]]), len(self.own[keys[0]])
+            self.excused.append(f"It has {theirs} classes and the model {ours}, so the classifier starts afresh.")
+            self.weights = {key: value for key, value in self.weights.items() if key not in keys}
+            self.misshapen = [key for key in self.misshapen if key not in keys]
+
+    def load(self, source: str | Path, strict: bool = True) -> None:
+        usable = {key: value for key, value in self.weights.items() if key in self.own and key not in self.misshapen}
+        problems = self._problems()
+        if problems and (strict or not usable):
+            raise InputError(f"{source} does not fit this {type(self.model).__name__}.{problems}{self._advice()}")
+        self.model.load_state_dict(usable, strict=False)
+        print_log(" ".join([f"Loaded {source}.", *self.excused]) + problems, "current")
+
+    def _problems(self) -> str:
+        shapes = [
+            f"{key} is {list(self.weights[key].shape)} in the file and {list(self.own[key].shape)} in the model"
+            for key in self.misshapen
+        ]
+        kinds = {"Of another shape": shapes, "Not in the file": self.missing, "Not in the model": self.unused}
+        return "".join(f"\n  {kind} ({len(keys)}): {_first(keys)}" for kind, keys in kinds.items() if keys)
+
+    def _advice(self) -> str:
+        if any(key.startswith("decode_head.convs.") for key in self.unused) and "decode_head.fuse.weight" in self.own:
+            return "\nThe file has MMSegmentation's head. Set model.decode_head.type=SegformerHead and channels=256."
+        if "decode_head.fuse.weight" in self.unused:
+            return "\nThe file has SegFormer's original head. Set model.decode_head.type=FoldedSegformerHead."
+        if self.missing and all(_TAP.search(key) for key in self.missing):
+            return "\nThe file has no TAP. Fine-tune it first, or score it with model.tap=None."
+        if self.unused and all(_TAP.search(key) for key in self.unused):
+            return "\nThe file has TAP where the model has none. Use the config that it was trained with."
+        if any(key.startswith("decode_head.") for key in self.own) and not any("head." in k for k in self.weights):
+            return "\nThe file has no head. A backbone's weights belong in model.backbone.init_cfg.checkpoint."
+        return "\nUse the config that the file was trained with."
+
+
+def _first(items: Sequence[str], count: int = 4) -> str:
+    return "; ".join(items[:count]) + ("; …" if len(items) > count else "")

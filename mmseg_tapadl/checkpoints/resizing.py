@@ -1,0 +1,57 @@
+"""Fitting learned position tables to another input or window size, as fine-tuning does."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from mmengine.logging import print_log
+from torch import Tensor, nn
+
+from mmseg_tapadl.checkpoints.reading import Weights
+
+
+def resize_position_tables(weights: Weights, model: nn.Module) -> Weights:
+    """Bicubic resizing of ViT's `pos_embed` and of window attention's bias tables, where only their size differs."""
+    own, resized = model.state_dict(), {}
+    for key, table in weights.items():
+        if key not in own or table.shape == own[key].shape:
+            continue
+        owner, _, name = key.rpartition(".")
+        if name == "pos_embed" and table.ndim == 3 and table.shape[2] == own[key].shape[2]:
+            resized[key] = _resize_embedding(table, own[key].shape[1], _patch_grid(model.get_submodule(owner)))
+        elif name == "relative_position_bias_table" and table.shape[1] == own[key].shape[1]:
+            side = math.isqrt(len(own[key]))
+            resized[key] = _resize(table, (side, side))
+        elif name == "rpe_table" and len(table) == len(own[key]):
+            resized[key] = _resize(table.flatten(1).T, own[key].shape[1:]).T.reshape(own[key].shape)
+    if resized:
+        print_log(f"Resized {len(resized)} position tables, such as {next(iter(resized))}.", "current")
+    return {**weights, **resized}
+
+
+def _patch_grid(vit: nn.Module) -> tuple[int, int] | None:
+    """As timm, MMPretrain and MMSegmentation each record it."""
+    embed = getattr(vit, "patch_embed", None)
+    grid = getattr(embed, "grid_size", None) or getattr(embed, "init_out_size", None)
+    if grid is None and hasattr(vit, "img_size") and hasattr(vit, "patch_size"):
+        grid = [side // vit.patch_size for side in vit.img_size]  # type: ignore[union-attr]
+    return grid and (grid[0], grid[1])
+
+
+def _resize_embedding(table: Tensor, length: int, grid: tuple[int, int] | None) -> Tensor:
+    if grid is None:
+        return table
+    extra = table.shape[1] - math.isqrt(table.shape[1]) ** 2  # class and distillation tokens
+    wanted = length - grid[0] * grid[1]
+    if wanted not in (0, extra):
+        return table
+    return torch.cat([table[0, :wanted], _resize(table[0, extra:], grid)])[None]
+
+
+def _resize(table: Tensor, size: tuple[int, ...]) -> Tensor:
+    """[side², C] to [H·W, C]. A table that is not square stays, and is then reported as not fitting."""
+    side = math.isqrt(len(table))
+    if side * side != len(table):
+        return table
+    image = table.float().T.reshape(1, -1, side, side)
+    return F.interpolate(image, tuple(size), mode="bicubic", align_corners=False)[0].flatten(1).T
