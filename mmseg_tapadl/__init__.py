@@ -8,6 +8,7 @@ from mmseg_tapadl import compat  # noqa: F401
 # isort: split
 from mmseg_tapadl import datasets, engine, evaluation, models, ops  # noqa: F401
 from mmseg_tapadl.config import config_path
+from mmseg_tapadl.models import load_model
 from mmseg_tapadl.version import __version__
 
-__all__ = ["__version__", "config_path", "ops"]
+__all__ = ["__version__", "config_path", "load_model", "ops"]

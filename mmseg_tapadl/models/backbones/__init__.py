@@ -1,0 +1,6 @@
+"""Backbones. The plain ones know nothing of TAP or ADL."""
+
+from mmseg_tapadl.models.backbones.fan import FAN
+from mmseg_tapadl.models.backbones.with_tap import TapFAN, TapMixVisionTransformer
+
+__all__ = ["FAN", "TapFAN", "TapMixVisionTransformer"]

@@ -1,0 +1,90 @@
+"""FAN's block: attention between tokens, then a feed-forward that is gated by attention over channels."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from mmcv.cnn import build_norm_layer
+from mmcv.cnn.bricks import DropPath
+from torch import Tensor, nn
+
+from mmseg_tapadl.layers.checkpointing import checkpointed
+from mmseg_tapadl.models.backbones.parts import split_heads
+
+
+class TokenAttention(nn.Module):
+    def __init__(self, channels: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.q = nn.Linear(channels, channels)
+        self.kv = nn.Linear(channels, 2 * channels)
+        self.proj = nn.Linear(channels, channels)
+
+    def forward(self, x: Tensor) -> Tensor:
+        q, k, v = (split_heads(part, self.heads) for part in (self.q(x), *self.kv(x).chunk(2, dim=-1)))
+        return self.proj(F.scaled_dot_product_attention(q, k, v).transpose(1, 2).reshape(x.shape))
+
+
+class LocalMixing(nn.Module):
+    def __init__(self, channels: int, norm_cfg: dict) -> None:
+        super().__init__()
+        self.conv1 = nn.Conv2d(channels, channels, 3, padding=1, groups=channels)
+        self.bn = build_norm_layer(norm_cfg, channels)[1]
+        self.conv2 = nn.Conv2d(channels, channels, 3, padding=1, groups=channels)
+        for conv in (self.conv1, self.conv2):
+            nn.init.normal_(conv.weight, std=math.sqrt(2 / 9))
+            nn.init.zeros_(conv.get_parameter("bias"))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.conv2(self.bn(F.gelu(self.conv1(x.permute(0, 3, 1, 2))))).permute(0, 2, 3, 1)
+
+
+class FeedForward(nn.Module):
+    def __init__(self, channels: int, norm_cfg: dict) -> None:
+        super().__init__()
+        self.fc1 = nn.Linear(channels, 4 * channels)
+        self.dwconv = LocalMixing(4 * channels, norm_cfg)
+        self.gamma = nn.Parameter(torch.ones(4 * channels))
+        self.fc2 = nn.Linear(4 * channels, channels)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.fc1(x)
+        return self.fc2(x + self.gamma * self.dwconv(x))
+
+
+class ChannelAttention(nn.Module):
+    def __init__(self, channels: int, heads: int, norm_cfg: dict) -> None:
+        super().__init__()
+        self.heads = heads
+        self.q = nn.Linear(channels, channels)
+        self.temperature = nn.Parameter(torch.ones(heads, 1))
+        self.mlp_v = FeedForward(channels, norm_cfg)
+        self.norm_v = nn.LayerNorm(channels, eps=1e-5)
+
+    def forward(self, z: Tensor) -> Tensor:
+        # Both softmaxes run over tokens: [B, N, heads, C / heads].
+        q, k = (part.flatten(1, 2).softmax(1).unflatten(2, (self.heads, -1)) for part in (self.q(z), z))
+        gate = (q * k.mean(3, keepdim=True)).sum(1).sigmoid() * self.temperature
+        return gate.flatten(1)[:, None, None] * self.norm_v(self.mlp_v(z))
+
+
+class FANBlock(nn.Module):
+    """On x [B, H, W, C]."""
+
+    def __init__(self, channels: int, heads: int, drop_path_rate: float, norm_cfg: dict, with_cp: bool) -> None:
+        super().__init__()
+        self.with_cp = with_cp
+        self.norm1 = nn.LayerNorm(channels, eps=1e-6)
+        self.attn = TokenAttention(channels, heads)
+        self.gamma1 = nn.Parameter(torch.ones(channels))
+        self.norm2 = nn.LayerNorm(channels, eps=1e-6)
+        self.mlp = ChannelAttention(channels, heads, norm_cfg)
+        self.gamma2 = nn.Parameter(torch.ones(channels))
+        self.drop_path = DropPath(drop_path_rate)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return checkpointed(self, self._forward, x) if self.with_cp else self._forward(x)
+
+    def _forward(self, x: Tensor) -> Tensor:
+        x = x + self.drop_path(self.gamma1 * self.attn(self.norm1(x)))
+        return x + self.drop_path(self.gamma2 * self.mlp(self.norm2(x)))

@@ -1,0 +1,5 @@
+"""Decode heads."""
+
+from mmseg_tapadl.models.heads.segformer import FoldedSegformerHead
+
+__all__ = ["FoldedSegformerHead"]

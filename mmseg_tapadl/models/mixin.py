@@ -1,0 +1,68 @@
+"""What turns a stock segmentor or classifier into one with TAP and ADL."""
+
+from typing import Any
+
+from mmengine.registry import MODELS
+from torch import Tensor
+
+from mmseg_tapadl.attach import attach
+from mmseg_tapadl.attach.block import AttachedBlock
+from mmseg_tapadl.attach.readers import Collected, reading
+from mmseg_tapadl.checkpoints import strict_pretrained
+from mmseg_tapadl.checkpoints.translate import translate_in_place
+from mmseg_tapadl.errors import InputError
+from mmseg_tapadl.layers import AttentionDiversificationLoss
+
+MODELS.register_module(module=AttentionDiversificationLoss)
+
+
+class TapAdlMixin:
+    """
+    Args:
+        tap: attaches TAP to the backbone, with the settings of `attach`.
+        adl: an `AttentionDiversificationLoss` config. Adds `loss_adl`.
+        adapter: `block`, `patch_conv` and `norm` of `attach`, for an unknown backbone.
+        compile_backbone: run the backbone through `torch.compile`. A dict holds that function's arguments.
+    """
+
+    def __init__(
+        self: Any,
+        *args: Any,
+        tap: dict | None = None,
+        adl: dict | None = None,
+        adapter: dict | None = None,
+        compile_backbone: bool | dict = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(*args, **kwargs)
+        for name, value in (("tap", tap), ("adl", adl), ("adapter", adapter)):
+            if value is not None and not isinstance(value, dict):
+                raise InputError(f"model.{name} must be a dict of settings, or None to leave it out, not {value!r}.")
+        self.adapter = dict(adapter or {})
+        self.adl = None if adl is None else MODELS.build({"type": "AttentionDiversificationLoss", **adl})
+        if tap is not None:  # timm's backbones load their weights as they are built
+            tap = {"start": "identity" if getattr(self.backbone, "is_init", False) else "auto", **tap}
+        if tap is not None or adl is not None:
+            attach(self.backbone, tap, **self.adapter)
+        if compile_backbone:
+            self.backbone.compile(**(compile_backbone if isinstance(compile_backbone, dict) else {}))
+
+    def init_weights(self: Any) -> None:
+        with strict_pretrained(self):
+            super().init_weights()  # type: ignore[misc]
+
+    def loss(self: Any, inputs: Tensor, data_samples: list) -> dict[str, Tensor]:
+        stock = super().loss  # type: ignore[misc]
+        if not any(isinstance(module, AttachedBlock) for module in self.backbone.modules()):
+            return stock(inputs, data_samples)
+        collected = Collected(self.adl)
+        with reading(self.backbone, collected):
+            losses = stock(inputs, data_samples)
+        if self.adl is not None:
+            losses["loss_adl"] = collected.loss
+        return {**losses, **collected.statistics()}
+
+    def _load_from_state_dict(self: Any, state_dict: dict, prefix: str, *args: Any, **kwargs: Any) -> None:
+        """Lets stock loaders, such as `init_model`, read the published layouts too."""
+        translate_in_place(state_dict, prefix, self)
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)  # type: ignore[misc]
