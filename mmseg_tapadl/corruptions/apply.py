@@ -45,7 +45,7 @@ def corrupt(
         corrupted = imagecorruptions.corrupt(handed, severity=severity, corruption_name=corruption, **extra)
     finally:
         np.random.set_state(state)
-    return np.ascontiguousarray(corrupted[..., channels])
+    return corrupted[..., channels].copy()  # some of the library's arrays are read-only
 
 
 def image_seed(seed: int, name: str | Path, corruption: str, severity: int) -> int:

@@ -25,14 +25,14 @@ class CheckedDataset(BaseSegDataset):
                 raise InputError(f"{name} finds its own files. Remove `{key}` from the config, and set `split`.")
         classes = self._load_metainfo(kwargs.get("metainfo")).get("classes")
         if not classes or isinstance(classes, str) or len(classes) > 255:
-            raise InputError(f"{name} needs 1 to 255 class names: set `metainfo=dict(classes=[...])` in the config.")
+            raise InputError(f"{name} needs 1 to 255 class names: set its `metainfo=dict(classes=[...])`.")
         self.split = split
         self.labelled = labelled
         pipeline = with_checked_loading(pipeline, len(classes) if labelled else None)
         super().__init__(data_root=str(data_root), pipeline=pipeline, **kwargs)
 
     def find_images(self) -> list[dict]:
-        """For each image `img_path`, `name` and, if labelled, `seg_map_path` and any `label_table` (see `read_label`)."""
+        """Per image `img_path`, `name` and, if labelled, `seg_map_path` and any `label_table` (see `read_label`)."""
         raise NotImplementedError
 
     def load_data_list(self) -> list[dict]:

@@ -4,6 +4,7 @@ import copy
 import hashlib
 import os
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from mmseg.registry import DATASETS
 
 from mmseg_tapadl.datasets.configure import leaves
 from mmseg_tapadl.datasets.images import IGNORE, file_hash
-from mmseg_tapadl.datasets.transforms import type_name, with_checked_loading
+from mmseg_tapadl.datasets.transforms import label_table, type_name, with_checked_loading
 from mmseg_tapadl.errors import InputError
 
 _SHORT_NAMES = {"PlainFolders": "own folders", "BaseSegDataset": "own folders"}
@@ -43,6 +44,7 @@ class Samples:
         self.kind = _SHORT_NAMES.get(kind, kind.removesuffix("Folders").removesuffix("Dataset").lower())
         self.split = parts[0].get("split") or Path((parts[0].get("data_prefix") or {}).get("img_path", "")).name
         self.root = os.path.abspath(parts[0].get("data_root") or ".")
+        self.configs = parts
         self.pipelines = [part.get("pipeline", []) for part in parts]
         self.infos = [self.every_info[index] for index in evenly_spaced(len(self.every_info), max_images)]
 
@@ -64,14 +66,16 @@ class Samples:
         """Run the rest of the pipeline, which gives `inputs` and `data_samples`."""
         return Compose(self._pipelines[state["part"]][1:])(state)
 
-    def fingerprint(self) -> str:
-        """A hash of the photos and labels themselves, which stays the same when their folder moves."""
-        digest = hashlib.sha256(repr(self.classes).encode())
-        for info in self.infos:
-            files = [file_hash(info[key]) for key in ("img_path", "seg_map_path") if key in info]
-            meaning = [info.get(key) for key in ("name", "label_map", "reduce_zero_label", "ignore_index")]
-            digest.update(repr((files, meaning)).encode())
-        return digest.hexdigest()
+    @cached_property
+    def photos_hash(self) -> str:
+        """Of the files' names and contents, so it stays the same when their folder moves."""
+        return _hash([(Path(info["img_path"]).name, file_hash(info["img_path"])) for info in self.infos])
+
+    @cached_property
+    def labels_hash(self) -> str:
+        """Of the files' contents, and of the classes that their values stand for."""
+        count = len(self.classes)
+        return _hash([(file_hash(info["seg_map_path"]), _hash(label_table(info, count))) for info in self.infos])
 
 
 def change_photo(state: dict, change: Callable[[np.ndarray], np.ndarray]) -> dict:
@@ -91,6 +95,10 @@ def evenly_spaced(count: int, most: int | None) -> Sequence[int]:
     if most < 1:
         raise InputError(f"`max_images` must be at least 1, not {most}.")
     return [(2 * step + 1) * count // (2 * most) for step in range(most)]
+
+
+def _hash(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()
 
 
 def _build(dataset: dict) -> Any:

@@ -1,5 +1,9 @@
 """Benchmarks and their results."""
 
+from mmseg_tapadl.evaluation.intervals import paired_interval
 from mmseg_tapadl.evaluation.metric import ExactIoUMetric
+from mmseg_tapadl.evaluation.published import published_rows
+from mmseg_tapadl.evaluation.results import read_result
+from mmseg_tapadl.evaluation.run import evaluate
 
-__all__ = ["ExactIoUMetric"]
+__all__ = ["ExactIoUMetric", "evaluate", "paired_interval", "published_rows", "read_result"]

@@ -1,0 +1,35 @@
+"""Write a corrupted copy of a data set."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from mmengine.registry import DefaultScope
+
+from mmseg_tapadl.cli._arguments import add_cfg_options
+from mmseg_tapadl.cli._data_arguments import add_corruptions, add_data, add_subset, data_config
+from mmseg_tapadl.corruptions import choose_sets
+from mmseg_tapadl.datasets.configure import dataset_to_score
+from mmseg_tapadl.datasets.samples import Samples
+from mmseg_tapadl.datasets.stored import write_copy
+from mmseg_tapadl.evaluation.loop import usable_workers
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("config", nargs="?", help="a config whose test set to corrupt (default: by the root's layout)")
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="for <corruption>/<severity>/...")
+    add_cfg_options(parser)
+    add_data(parser)
+    add_subset(parser)
+    add_corruptions(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    sets = choose_sets(args.protocol or "paper", args.corruptions, args.severities)
+    dataset = dataset_to_score(data_config(args), args.data_root, args.split)
+    workers = usable_workers(sys.maxsize) if args.workers is None else args.workers
+    with DefaultScope.overwrite_default_scope("mmseg"):
+        samples = Samples(dataset, args.max_images, labelled=False)
+        written = write_copy(samples, args.out, sets, args.seed or 0, args.channel_order or "bgr", workers)
+    total = len(samples) * sum(map(len, sets.values()))
+    print(f"Wrote {written} images to {args.out}, where {total - written} were already. Score them with --stored.")

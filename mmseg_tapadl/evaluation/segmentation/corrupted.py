@@ -1,0 +1,141 @@
+"""Cityscapes-C, and the same corruptions on any other data set."""
+
+import hashlib
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from mmengine.config import Config
+from torch import nn
+
+from mmseg_tapadl.corruptions import PROTOCOLS, choose_sets, corrupt, protocol_mean
+from mmseg_tapadl.datasets.samples import change_photo
+from mmseg_tapadl.datasets.stored import check_sources, find_stored, read_manifest
+from mmseg_tapadl.errors import InputError
+from mmseg_tapadl.evaluation.benchmark import Options, Record
+from mmseg_tapadl.evaluation.intervals import headline, resampled_sums
+from mmseg_tapadl.evaluation.iou import mean_iou, percent
+from mmseg_tapadl.evaluation.segmentation.base import Segmentation
+from mmseg_tapadl.evaluation.segmentation.degradation import degradation, find_reference
+from mmseg_tapadl.evaluation.terminal import grid
+
+
+class CityscapesC(Segmentation):
+    """The sets are `clean` and `<corruption>/<severity>`. A photo is corrupted at its own size, before any resize."""
+
+    refuses = ()
+
+    def __init__(self, cfg: Config, options: Options) -> None:
+        self.protocol = options.protocol or "paper"
+        self.chosen = choose_sets(self.protocol, options.corruptions, options.severities)
+        super().__init__(cfg, options)
+        names = ["clean", *(f"{name}/{level}" for name, levels in self.chosen.items() for level in levels)]
+        self.sets = dict.fromkeys(names, range(len(self.samples)))
+        self.recipe: dict[str, Any] = dict(seed=options.seed or 0, channel_order=options.channel_order or "bgr")
+        self.stored: dict[str, list[Path]] = {}
+        if options.stored:
+            self._open_copy(Path(options.stored))
+        if options.reference:  # refuse a wrong one now, and not hours later
+            planned = dict(dataset=dict(fingerprint=self.samples.photos_hash), settings=self.recipe, sets=self.sets)
+            find_reference(options.reference, planned)
+
+    def _open_copy(self, root: Path) -> None:
+        """A copy's seed and channel order are its own, and unknown if someone else made it."""
+        if manifest := read_manifest(root):
+            check_sources(root, manifest, self.samples)
+        for key in self.recipe:
+            asked, self.recipe[key] = getattr(self.options, key), manifest[key] if manifest else None
+            if asked not in (None, self.recipe[key]):
+                raise InputError(f"--{key.replace('_', '-')} {asked} cannot change the stored copy {root}. Drop one.")
+        self.recipe["stored"] = dict(root=str(root), library=manifest["library"] if manifest else None)
+        for name, levels in self.chosen.items():
+            self.stored |= {f"{name}/{level}": find_stored(root, name, level, self.samples) for level in levels}
+
+    def group(self, name: str) -> str:
+        return name.partition("/")[0]
+
+    def identity(self, name: str) -> dict[str, Any]:
+        identity = super().identity(name)
+        if name in self.stored:  # reading a whole copy, some 100 GB, to hash it would double the work
+            stamps = [(file.st_size, file.st_mtime_ns) for file in map(Path.stat, self.stored[name])]
+            return dict(identity, stored=hashlib.sha256(repr(stamps).encode()).hexdigest())
+        return identity if name == "clean" else identity | self.recipe
+
+    def photo(self, name: str, index: int) -> dict:
+        if name in self.stored:
+            return self.samples.photo(index, self.stored[name][index])
+        state = self.samples.photo(index)
+        if name == "clean":
+            return state
+        corruption, severity = name.split("/")
+        change = partial(corrupt, name=state["img_path"], corruption=corruption, severity=int(severity), **self.recipe)
+        return change_photo(state, change)
+
+    def summarise(self, model: nn.Module, records: Callable[[str], Record]) -> dict[str, Any]:
+        common = self.common(model, records, f", corrupted ({self.protocol} protocol)")
+        common["settings"] |= self.recipe
+        common["partial"] |= self.chosen != PROTOCOLS[self.protocol]
+        sets = common["sets"]
+
+        resampled = {name: mean_iou(resampled_sums(records(name)["counts"])) for name in self.sets}
+        by_severity = {name: [resampled[f"{name}/{level}"] for level in levels] for name, levels in self.chosen.items()}
+        each = {name: np.mean(values, axis=0) for name, values in by_severity.items()}
+        clean, mean = resampled["clean"], protocol_mean(by_severity)
+        scores = dict(mIoU=mean, clean_mIoU=clean)
+        scores |= (
+            dict(mPC=mean, rPC=percent(mean, clean))
+            if self.protocol == "imagenet-c"
+            else dict(retention=percent(mean, clean))
+        )
+        corruptions = {
+            name: dict(
+                self._mean([sets[f"{name}/{level}"] for level in levels]),
+                mIoU=float(each[name][0]),
+                severities={str(level): sets[f"{name}/{level}"]["mIoU"] for level in levels},
+            )
+            for name, levels in self.chosen.items()
+        }
+        overall = self._mean(list(corruptions.values()))
+        if self.options.reference:
+            reference = find_reference(self.options.reference, common)
+            for key, values in degradation(clean, each, reference).items():
+                scores[key] = np.mean(list(values.values()), axis=0)
+                for name, value in values.items():
+                    corruptions[name][key] = float(value[0])
+            common["settings"]["reference"] = {key: reference["model"][key] for key in ("name", "weights_sha256")}
+        labelled = self.by_class(records("clean")["counts"][:, 1].sum(0))
+        drops = {name: iou - overall["IoU"][name] for name, iou in sets["clean"]["IoU"].items() if labelled[name]}
+        return {
+            **headline(scores, each),
+            **overall,
+            "class_drops": dict(sorted(drops.items(), key=lambda pair: -pair[1])),
+            "corruptions": corruptions,
+            **common,
+            "protocol": self.protocol,
+        }
+
+    def _mean(self, parts: list[dict]) -> dict[str, Any]:
+        """A class's IoU is averaged over the parts that have one."""
+        iou = np.array([list(part["IoU"].values()) for part in parts])
+        means = {key: float(np.mean([part[key] for part in parts])) for key in ("aAcc", "ECE")}
+        return dict(means, IoU=self.by_class(percent(np.nansum(iou, 0), 100 * np.isfinite(iou).sum(0))))
+
+    def table(self, entry: dict[str, Any]) -> str:
+        levels = [str(level) for level in sorted(set().union(*self.chosen.values()))]
+        keys = ["mIoU", "ECE", *(("CD", "rCD") if "CD" in entry else ())]
+        named = {"clean": entry["sets"]["clean"], **entry["corruptions"], "mean": entry}
+        rows = [
+            [name, *(row.get("severities", {}).get(level, "") for level in levels), *(row.get(key, "") for key in keys)]
+            for name, row in named.items()
+        ]
+        drops = ", ".join(f"{name} {drop:.1f}" for name, drop in list(entry["class_drops"].items())[:5])
+        return "\n".join([grid(["corruption", *levels, *keys], rows), f"Largest drops in IoU: {drops}"])
+
+
+class Corrupted(CityscapesC):
+    """Always the config's own test set, also where that is ACDC."""
+
+    def street_scenes(self, cfg: Config) -> str:
+        return ""

@@ -1,0 +1,92 @@
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from mmseg_tapadl.datasets import read_label, read_photo
+from mmseg_tapadl.datasets.images import class_table
+from mmseg_tapadl.errors import InputError
+from tests import layouts
+
+PHOTO, CLASSES = layouts.scene("photo")
+LABEL = layouts.TRAIN_IDS[CLASSES]
+TABLE = class_table(19)
+
+
+@pytest.mark.parametrize(
+    "mode, suffix", [*((mode, "png") for mode in ("RGB", "RGBA", "P", "L", "LA")), ("CMYK", "TIF"), ("RGB", "bmp")]
+)
+def test_photo_modes(tmp_path, mode, suffix):
+    image, path = Image.fromarray(PHOTO).convert(mode), tmp_path / f"straße 1.{suffix}"
+    image.save(path)
+    assert np.array_equal(read_photo(path)[..., ::-1], image.convert("RGB"))
+
+
+def test_sixteen_bit_photo_is_scaled(tmp_path):
+    path = layouts.save(PHOTO[..., 0].astype(np.uint16) * 257, tmp_path / "a.png")
+    assert np.array_equal(read_photo(path), PHOTO[..., [0, 0, 0]])
+
+
+def test_photo_is_turned_upright(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(np.rot90(PHOTO)).save(tmp_path / "a.png", exif=exif)
+    assert np.array_equal(read_photo(tmp_path / "a.png")[..., ::-1], PHOTO)
+
+
+def paletted(indices, palette):
+    image = Image.fromarray(indices.astype(np.uint8))
+    image.putpalette(np.asarray(palette, np.uint8).tobytes())
+    return image
+
+
+@pytest.mark.parametrize(
+    "image",
+    [
+        *(Image.fromarray(LABEL).convert(mode) for mode in ("L", "LA", "RGB", "RGBA")),
+        Image.fromarray(LABEL.astype(np.uint16)),
+        paletted(LABEL, np.random.default_rng(0).integers(0, 256, (256, 3))),
+        paletted(CLASSES, layouts.TRAIN_IDS.repeat(3)),  # what a PNG optimiser makes of a grey image
+    ],
+    ids=lambda image: image.mode,
+)
+def test_label_modes(tmp_path, image):
+    image.save(tmp_path / "a.png")
+    assert np.array_equal(read_label(tmp_path / "a.png", TABLE), LABEL)
+
+
+@pytest.mark.parametrize(
+    "pixels, name, message",
+    [
+        (np.array([[7, 26, 33]], np.uint8), "a.png", "value 26, 33"),
+        (np.array([[0, 18, 19]], np.uint8), "a.png", "value 19"),
+        (np.array([[0, 256]], np.uint16), "a.png", "value 256"),
+        (PHOTO, "a.png", "colour"),
+        (LABEL, "a.jpg", "JPEG"),
+    ],
+)
+def test_wrong_labels_are_named(tmp_path, pixels, name, message):
+    with pytest.raises(InputError, match=f"{name}.*{message}"):
+        read_label(layouts.save(pixels, tmp_path / name), TABLE)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.jpg"])
+def test_missing_and_truncated_files_are_named(tmp_path, name):
+    with pytest.raises(InputError, match=f"{name} is missing"):
+        read_photo(tmp_path / name)
+    path = layouts.save(PHOTO, tmp_path / name)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
+    with pytest.raises(InputError, match=f"{name} cannot be read"):
+        read_photo(path)
+
+
+@pytest.mark.parametrize("side", [8193, 60000])
+def test_the_pixel_limit_is_read_from_the_header(tmp_path, side):
+    path = layouts.save(PHOTO, tmp_path / "a.png")
+    data = path.read_bytes()
+    header = b"IHDR" + struct.pack(">II", side, side) + data[24:29]
+    path.write_bytes(data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:])
+    with pytest.raises(InputError, match=r"a\.png has more than the limit"):
+        read_photo(path)
