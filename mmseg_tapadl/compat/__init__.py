@@ -1,5 +1,6 @@
 """Every version check and every patch of a dependency. Importing this applies them."""
 
-from mmseg_tapadl.compat import openmmlab
+from mmseg_tapadl.compat import openmmlab, pretrain
 
 openmmlab.apply()
+pretrain.apply()

@@ -1,15 +1,21 @@
 """Data sets that are read as downloaded, and checked as they are read."""
 
 from mmseg_tapadl.datasets.cityscapes import ACDCFolders, CityscapesFolders
+from mmseg_tapadl.datasets.class_folders import ClassFolders
 from mmseg_tapadl.datasets.configure import set_data_root
 from mmseg_tapadl.datasets.folders import CamVidFolders, PlainFolders
+from mmseg_tapadl.datasets.imagenet import ImageNetFolders
 from mmseg_tapadl.datasets.images import read_label, read_photo
+from mmseg_tapadl.datasets.pets import OxfordPetSpecies
 from mmseg_tapadl.datasets.validation import ValidationSets
 
 __all__ = [
     "ACDCFolders",
     "CamVidFolders",
     "CityscapesFolders",
+    "ClassFolders",
+    "ImageNetFolders",
+    "OxfordPetSpecies",
     "PlainFolders",
     "ValidationSets",
     "read_label",

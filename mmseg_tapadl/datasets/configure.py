@@ -8,6 +8,7 @@ from pathlib import Path
 
 from mmengine.config import Config
 
+from mmseg_tapadl.datasets.classification import check_same_classes, read_class_folders
 from mmseg_tapadl.datasets.transforms import type_name
 from mmseg_tapadl.errors import InputError
 
@@ -19,13 +20,18 @@ def set_data_root(cfg: Config, root: str | Path | None) -> None:
     """Point a config at `root`, in place, and let a stock Cityscapes config read the untouched download.
 
     `root` replaces the training set's root wherever that is used. A data set with another root, such as ACDC for
-    validation, keeps it. With None, only the stock Cityscapes data sets change.
+    validation, keeps it. With None, only stock data sets change, to our checked ones.
     """
+    _refuse_pooled_validation(cfg)
     datasets = [leaf for name in _LOADERS if cfg.get(name) for leaf in leaves(cfg[name]["dataset"])]
     for dataset in datasets:
         read_download(dataset)
-    if root is None:
-        return
+    if root is not None:
+        _move(cfg, datasets, root)
+    check_same_classes(datasets)
+
+
+def _move(cfg: Config, datasets: list[dict], root: str | Path) -> None:
     if not datasets:
         raise InputError("--data-root was given, but the config has no data loader.")
     old = _root_of(datasets[0])
@@ -67,7 +73,7 @@ def as_street_scenes(dataset: dict, kind: str, root: str | Path | None = None) -
 
 def set_root(dataset: dict, root: str | Path) -> None:
     """Set one data set's root, unless its config spells out whole paths, on which a root has no effect."""
-    prefixes = dataset.get("data_prefix") or {}
+    prefixes = dataset.get("data_prefix") or dataset.get("split") or {}
     for prefix in prefixes.values() if isinstance(prefixes, dict) else [prefixes]:
         if os.path.isabs(prefix):
             raise InputError(f"--data-root cannot apply, as `data_prefix` holds the whole path {prefix}. Change that.")
@@ -84,7 +90,11 @@ def leaves(dataset: dict) -> Iterator[dict]:
 
 
 def read_download(dataset: dict) -> None:
-    """Turn a stock `CityscapesDataset` on the standard folders into ours, in place. Any other stays as it is."""
+    """Turn a stock `CityscapesDataset` on the standard folders into ours, in place. Any other stays as it is.
+
+    MMPretrain's data sets of class folders become ours too.
+    """
+    read_class_folders(dataset)
     prefix = dataset.get("data_prefix")
     if type_name(dataset) != "CityscapesDataset" or not prefix or not dataset.get("data_root"):
         return
@@ -93,6 +103,14 @@ def read_download(dataset: dict) -> None:
     if split and not customised and prefix.get("seg_map_path", "").rstrip("/") in ("", f"gtFine/{split[1]}"):
         del dataset["data_prefix"]
         dataset.update(type="CityscapesFolders", split=split[1])
+
+
+def _refuse_pooled_validation(cfg: Config) -> None:
+    """Any metric but ours would pool the parts of a `ValidationSets` into one misleading score."""
+    if type_name((cfg.get("val_dataloader") or {}).get("dataset", {})) == "ValidationSets":
+        metrics = cfg.get("val_evaluator") or {}
+        if any(type_name(each) != "ExactIoUMetric" for each in ([metrics] if isinstance(metrics, dict) else metrics)):
+            raise InputError('ValidationSets needs `val_evaluator = dict(_delete_=True, type="ExactIoUMetric")`.')
 
 
 def _root_of(dataset: dict) -> str:

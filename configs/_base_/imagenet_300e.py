@@ -1,0 +1,1 @@
+_base_ = ["models/classifier.py", "datasets/imagenet.py", "schedules/imagenet_300e.py", "classification_runtime.py"]

@@ -1,0 +1,3 @@
+# TAP alone.
+_base_ = ["../fan_tapadl_imagenet.py"]
+model = dict(adl=None)
