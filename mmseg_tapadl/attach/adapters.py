@@ -46,6 +46,9 @@ def _timm_windows(block: Any, grid: Pair) -> Windows:
 
 ADAPTERS = {
     "mmseg_tapadl.FANBlock": Adapter(softmax=False),  # its softmax over tokens belongs to the channel attention
+    "mmseg_tapadl.RVTBlock": Adapter(),
+    "mmseg_tapadl.DATWindowBlock": Adapter(adl=False),
+    "mmseg_tapadl.DATDeformableBlock": Adapter(),
     "mmseg.mit.TransformerEncoderLayer": Adapter(),
     "mmseg.vit.TransformerEncoderLayer": Adapter(plain=True),
     "mmseg.swin.SwinBlock": Adapter(windows=_mmseg_windows),

@@ -41,14 +41,16 @@ class AttachedBlock:
     def forward(self, x: Tensor, *args: Any, **kwargs: Any) -> Any:
         self._take_over_checkpointing()
         reader = self._host.reader
-        captured = reader is not None and self._adapter.adl and (reader.adl is not None or reader.wants_attention)
+        # `run` lives as long as the graph, so it must not hold a reader that holds the graph.
+        loss = reader.adl if reader and self._adapter.adl else None
+        watcher = reader if reader and self._adapter.adl and reader.wants_attention else None
         tokens = self._tokens(x, (*args, *kwargs.values()))
         pooled = self._pool(x, tokens, reader)  # outside the checkpoint, so its BatchNorm runs once
         stock = super().forward  # type: ignore[misc]
 
         def run(x: Tensor, pooled: Tensor | None) -> tuple[Any, tuple[Tensor, Tensor] | None]:
             """The loss is returned. Stored from in here, it would lose its gradient under checkpointing."""
-            capture = Capture(tokens, self._adapter.softmax, reader.adl) if reader and captured else None
+            capture = Capture(tokens, self._adapter.softmax, loss) if loss or watcher else None
             self._norm_input.pending = None if pooled is None else (x, pooled)
             try:
                 with capture or nullcontext():
@@ -56,11 +58,11 @@ class AttachedBlock:
                 self._check_pooled()
             finally:
                 self._norm_input.pending = None
-            if reader is None or capture is None:
+            if capture is None:
                 return out, None
             attention = capture.attention(type(self).__name__)
-            if reader.wants_attention:
-                reader.on_attention(self._layer, attention)
+            if watcher:
+                watcher.on_attention(self._layer, attention)
             return out, attention.adl
 
         out, adl = checkpointed(self, run, x, pooled) if self._checkpointed else run(x, pooled)  # type: ignore[arg-type]

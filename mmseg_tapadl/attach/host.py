@@ -79,7 +79,8 @@ class Host:
                 self.first_block.register_forward_pre_hook(stop),
                 torch.no_grad(),
             ):
-                model.eval().forward(*args, **kwargs)
+                model.eval()
+                model.forward(*args, **kwargs)
         except _Arrived as arrived:
             is_patch = arrived.args[0]
             prefix = int((~is_patch).sum())
