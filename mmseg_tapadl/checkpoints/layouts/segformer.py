@@ -15,7 +15,17 @@ _NVIDIA: Rules = {
     r"^norm(\d)\.": lambda match: f"layers.{int(match[1]) - 1}.2.",
     r"\.attn\.proj\.": ".attn.attn.out_proj.",
 }
+_TRANSFORMERS_5_TO_4: Rules = {  # version 5 saves the old names, but its state_dict() has new ones
+    r"^stages\.(\d)\.(patch_embeddings|layer_norm|block)s?\.": r"\2.\1.",
+    r"\.layernorm_before\.": ".layer_norm_1.",
+    r"\.layernorm_after\.": ".layer_norm_2.",
+    r"\.([qkv])_proj\.": lambda match: f".self.{dict(q='query', k='key', v='value')[match[1]]}.",
+    r"\.o_proj\.": ".output.dense.",
+    r"\.sequence_reduction\.sequence_reduction\.": ".self.sr.",
+    r"\.sequence_reduction\.": ".self.",
+}
 _HUGGING_FACE: Rules = {
+    **_TRANSFORMERS_5_TO_4,
     r"^encoder\.": "",
     r"^patch_embeddings\.(\d)\.": r"layers.\1.0.",
     r"^block\.(\d)\.": r"layers.\1.1.",
@@ -34,7 +44,7 @@ _BOTH: Rules = {
 }
 _HEAD: Rules = {
     r"^decode_head\.linear_c(\d)\.proj\.": lambda match: f"decode_head.linears.{int(match[1]) - 1}.",
-    r"^decode_head\.linear_c\.(\d)\.proj\.": r"decode_head.linears.\1.",
+    r"^decode_head\.linear_(?:c|projections)\.(\d)\.proj\.": r"decode_head.linears.\1.",
     r"^decode_head\.linear_fuse\.(conv\.)?weight": "decode_head.fuse.weight",
     r"^decode_head\.(linear_fuse\.bn|batch_norm)\.": "decode_head.bn.",
     r"^decode_head\.(linear_pred|classifier)\.": "decode_head.conv_seg.",
