@@ -42,18 +42,18 @@ with_srun() {
     srun -p "$partition" --job-name="$name" --gres="gpu:$per_node" --ntasks="$tasks" --ntasks-per-node="$per_node" \
         --cpus-per-task="${CPUS_PER_TASK:-5}" --kill-on-bad-exit=1 ${extra[@]+"${extra[@]}"} \
         "$PYTHON" -u "$@" --launcher slurm &
-    local step=$! status=0 requeue=
+    local step=$! status=0 asked=
 
     # srun passes SIGUSR1 on to its tasks. Given SIGTERM, it would kill them before they can save.
-    trap 'requeue=1; kill -USR1 "$step" 2>/dev/null || true' USR1
-    trap 'kill -USR1 "$step" 2>/dev/null || true' TERM
-    trap 'kill -TERM "$step" 2>/dev/null || true' INT
+    trap 'asked=${asked:-pause}; kill -USR1 "$step" 2>/dev/null || true' USR1
+    trap 'asked=stop; kill -USR1 "$step" 2>/dev/null || true' TERM
+    trap 'asked=stop; kill -TERM "$step" 2>/dev/null || true' INT
     while true; do
         wait "$step" && status=0 || status=$?
         kill -0 "$step" 2>/dev/null || break # otherwise a signal has ended the wait
     done
-    # Only after SIGUSR1: SIGTERM also comes from scancel, and must not bring the job back.
-    if [[ $status != 0 && -n $requeue && -n ${SLURM_JOB_ID:-} ]]; then
+    # Requeue after SIGUSR1, to this script or to the tasks (138). SIGTERM also comes from scancel, so not after that.
+    if [[ -n ${SLURM_JOB_ID:-} && ($asked == pause && $status != 0 || -z $asked && $status == 138) ]]; then
         scontrol requeue "$SLURM_JOB_ID"
     fi
     exit "$status"

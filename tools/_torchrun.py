@@ -19,11 +19,12 @@ def main() -> None:
     except SignalException as stop:
         sys.exit(128 + stop.sigval)
     except ChildFailedError as error:
-        killed = {rank: failure for rank, failure in error.failures.items() if failure.exitcode < 0}
-        for rank, failure in killed.items():
-            print(f"Rank {rank} was ended by {failure.signal_name()}.", file=sys.stderr)
-        code = error.get_first_failure()[1].exitcode
-        sys.exit(code if code > 0 else 128 - code)
+        # Once a rank has failed, torchrun itself sends SIGTERM to the others.
+        causes = {rank: each for rank, each in error.failures.items() if each.exitcode != -signal.SIGTERM}
+        rank, failure = min((causes or error.failures).items(), key=lambda item: item[1].exitcode)
+        if failure.exitcode < 0:
+            print(f"Rank {rank} was ended by {failure.signal_name()}. What was saved is intact.", file=sys.stderr)
+        sys.exit(failure.exitcode if failure.exitcode > 0 else 128 - failure.exitcode)
 
 
 if __name__ == "__main__":

@@ -19,6 +19,8 @@ _NOISY_WARNINGS = (
     "``build_loss`` would be deprecated",
     "Default ``avg_non_ignore`` is False",
     "The draw is False",
+    "`broadcast_buffers` is deprecated",
+    "Grad strides do not match bucket view strides",  # of depthwise kernels, in a dimension of size 1
     r"Detected call of `scheduler\.step\(\)` before",  # as it must be when gradients are accumulated
     r"`torch\.cuda\.amp\.GradScaler",
     r"torch\.get_autocast_gpu_dtype",

@@ -1,6 +1,7 @@
 """Ending a run cleanly, on all ranks at the same step."""
 
 import signal
+from contextlib import ExitStack
 from typing import Any
 
 import torch
@@ -9,6 +10,7 @@ from mmengine.hooks import EMAHook, Hook
 from mmengine.runner import Runner
 
 from mmseg_tapadl.engine.saving import SafeCheckpointHook
+from mmseg_tapadl.engine.signals import noting_signals
 from mmseg_tapadl.engine.state import is_accumulating
 from mmseg_tapadl.errors import InputError
 
@@ -22,11 +24,15 @@ class GuardHook(Hook):
 
     priority = "HIGHEST"
 
-    def __init__(self, saver: SafeCheckpointHook) -> None:
-        self.saver = saver
-        self.received: list[int] = []
+    def __init__(self, saver: SafeCheckpointHook, run: ExitStack) -> None:
+        self.saver, self._run = saver, run
+        self._received: list[int] = []
         self._agreed = 0
         self._common_batches = 0
+
+    def before_train(self, runner: Runner) -> None:
+        # Until now there was nothing to save, and a signal ended the process at once.
+        self._run.enter_context(noting_signals(self._received))
 
     def after_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
         losses = {key: value for key, value in (outputs or {}).items() if "loss" in key}
@@ -61,7 +67,7 @@ class GuardHook(Hook):
 
     def _confer(self, failed: bool) -> bool:
         """Share this rank's signal and failure, and return whether any rank failed."""
-        news = torch.tensor([max(self.received, default=0), int(failed)])
+        news = torch.tensor([max(self._received, default=0), int(failed)])
         all_reduce(news, op="max")
         self._agreed = int(news[0])
         return bool(news[1])

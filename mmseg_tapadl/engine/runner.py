@@ -43,6 +43,22 @@ def naming_mistakes(setting: str) -> Iterator[None]:
         raise InputError(f"{setting} cannot be built: {type(error).__name__}: {error}") from error
 
 
+def _without_pretrained(settings: Any) -> Any:
+    """A model's config that names no file of starting weights, which timm would fetch even as the model is built."""
+    if isinstance(settings, list):
+        return [_without_pretrained(item) for item in settings]
+    if not isinstance(settings, dict):
+        return settings
+    settings = type(settings)({key: _without_pretrained(value) for key, value in settings.items()})
+    if settings.get("type") == "Pretrained":
+        settings["checkpoint"] = None
+    elif str(settings.get("type")).endswith("TIMMBackbone"):
+        settings.update(pretrained=False, checkpoint_path="")
+    elif isinstance(settings.get("pretrained"), str):
+        settings["pretrained"] = None
+    return settings
+
+
 class ResumableRunner(Runner):
     """Continues from `checkpoint`, read from `source`, if they are set before `train()`."""
 
@@ -76,6 +92,11 @@ class ResumableRunner(Runner):
         if self.rank == 0 and not (self.cfg.filename and target.resolve() == source.resolve()):
             with atomic_write(target) as path:
                 path.write_text(self.cfg.pretty_text, encoding="utf-8")
+
+    def build_model(self, model: dict) -> nn.Module:
+        if self._resume or self._load_from:  # a whole model's weights follow, so pretrained ones need not be at hand
+            model = _without_pretrained(model)
+        return super().build_model(model)
 
     def wrap_model(self, model_wrapper_cfg: dict | None, model: nn.Module) -> nn.Module:
         if not self.distributed or torch.cuda.is_available():
@@ -125,7 +146,7 @@ class ResumableRunner(Runner):
             return super().build_param_scheduler(scheduler)
 
     def _init_model_weights(self) -> None:
-        if self.checkpoint:  # a resumed run must not need the pretrained file
+        if self.checkpoint:
             return
         model = state.bare_model(self)
         checkpoints.initialise(model)

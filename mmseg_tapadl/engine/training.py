@@ -21,7 +21,6 @@ from mmseg_tapadl.engine.guard import GuardHook
 from mmseg_tapadl.engine.replay import ReplayHook
 from mmseg_tapadl.engine.runner import ResumableRunner, naming_mistakes
 from mmseg_tapadl.engine.saving import SafeCheckpointHook
-from mmseg_tapadl.engine.signals import noting_signals
 from mmseg_tapadl.errors import InputError
 
 _runs = itertools.count()
@@ -40,10 +39,10 @@ def train(cfg: Config) -> Path | None:
     try:
         with quiet_and_quick(), reporting_lost_ranks(), ExitStack() as stack:
             on_first_rank(stack.enter_context, saver.folder.claimed())
-            runner, guard = _build(cfg, saver)
+            runner = _build(cfg, saver)
             stack.callback(_release, runner)
-            with noting_signals(guard.received):
-                runner.train()
+            runner.register_hook(GuardHook(saver, stack))
+            runner.train()
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
@@ -83,7 +82,7 @@ def _saver(cfg: Config) -> SafeCheckpointHook:
     return SafeCheckpointHook(cfg.work_dir, **settings)
 
 
-def _build(cfg: Config, saver: SafeCheckpointHook) -> tuple[ResumableRunner, GuardHook]:
+def _build(cfg: Config, saver: SafeCheckpointHook) -> ResumableRunner:
     source, checkpoint, damaged = on_first_rank(_starting_point, saver.folder, cfg.get("resume", False))
     asked_to_resume, cfg.resume = cfg.get("resume"), checkpoint is not None
     meta = checkpoint["meta"] if checkpoint else {}
@@ -101,11 +100,10 @@ def _build(cfg: Config, saver: SafeCheckpointHook) -> tuple[ResumableRunner, Gua
         runner.logger.warning(f"{saver.folder.path} holds no checkpoint to resume from, so this run starts at step 0.")
     if checkpoint and Path(source).parent.resolve() == saver.folder.path.resolve():
         saver.last_ckpt, saver.saved_iter = str(source), meta["iter"]
-    guard = GuardHook(saver)
     runner.hooks[:] = [hook for hook in runner.hooks if type(hook) is not CheckpointHook]
-    for hook in (saver, guard, ReplayHook(meta.get("validated", True))):
-        runner.register_hook(hook)
-    return runner, guard
+    runner.register_hook(saver)
+    runner.register_hook(ReplayHook(meta.get("validated", True)))
+    return runner
 
 
 def _starting_point(folder: CheckpointFolder, resume: bool | str) -> tuple[Any, dict[str, Any] | None, list[Path]]:

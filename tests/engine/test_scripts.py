@@ -1,0 +1,117 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from tests import layouts
+from tests.engine.runs import ROOT, SEGMENTOR, assert_same_state, command, free_port, load, scalars, train_ranks
+
+TOOLS = ROOT / "tools"
+ENVIRONMENT = {**os.environ, "PYTHON": sys.executable}
+
+
+def test_nano_config_trains_on_two_processes_and_kills_change_no_result(tmp_path):
+    """The script starts the run with `tools/dist_train.sh CONFIG 2`."""
+    data, work = layouts.cityscapes(tmp_path / "data", dict(train=5, val=3)), tmp_path / "work"
+    options = [
+        "train_cfg.max_iters=6",
+        "train_dataloader.batch_size=1",
+        "default_hooks.checkpoint.interval=2",
+        "model.data_preprocessor.size=(48,48)",
+        "train_dataloader.dataset.pipeline.2.scale=(64,48)",
+        "train_dataloader.dataset.pipeline.3.crop_size=(48,48)",
+    ]
+    arguments = command("fan_nano_tapadl_cityscapes", data, work, "--kills", 1, "--seed", 0, options=options)
+    script = [sys.executable, TOOLS / "fault_injection.py", *arguments, "--corruptions", "gaussian_noise", "contrast"]
+    done = subprocess.run(script, capture_output=True, text=True, timeout=900, env=ENVIRONMENT)
+    assert done.returncode == 0, done.stderr
+    assert [line.split(",")[0] for line in done.stdout.splitlines()[1::2]] == [
+        "training: unchanged",
+        "benchmark: unchanged",
+    ]
+    assert load(work / "training_calm/iter_6.pth")["meta"]["settings"]["processes"] == 2
+    assert scalars(work / "training_calm")[0]["loss_adl"] >= 0
+    assert "Traceback" not in (work / "training_killed.log").read_text()
+
+
+def test_two_nodes_give_the_result_of_two_ranks_on_one(streets, tmp_path):
+    cluster = {**ENVIRONMENT, "NNODES": "2", "MASTER_ADDR": "127.0.0.1", "PORT": str(free_port())}
+    config, *arguments = command(SEGMENTOR, streets, tmp_path / "two nodes")
+    script = [TOOLS / "dist_train.sh", config, "1", *arguments]
+    nodes = [subprocess.Popen(script, env={**cluster, "NODE_RANK": rank}, cwd=tmp_path) for rank in "01"]
+    try:
+        assert [node.wait(timeout=600) for node in nodes] == [0, 0]
+    finally:
+        for node in nodes:
+            node.kill()
+    train_ranks(2, SEGMENTOR, streets, tmp_path / "one node")
+    assert_same_state(tmp_path / "two nodes/iter_8.pth", tmp_path / "one node/iter_8.pth")
+
+
+# Prints its arguments, then exits with $EXIT, or waits for SIGUSR1 and takes a moment to save.
+MOCK = f"""#!{sys.executable}
+import json, os, signal, sys, time
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+print(json.dumps(sys.argv[1:]), flush=True)
+if "EXIT" in os.environ:
+    sys.exit(int(os.environ["EXIT"]))
+signal.alarm(60)
+signal.sigwait([signal.SIGUSR1])
+time.sleep(0.1)
+print("saved")
+sys.exit(138)
+"""
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Starts a script of tools/ with mocks for srun, scontrol and Python."""
+    for name, text in dict(srun=MOCK, python=MOCK, scontrol='#!/bin/sh\necho "scontrol $*"\n').items():
+        (tmp_path / name).write_text(text)
+        (tmp_path / name).chmod(0o755)
+
+    def start(script, *arguments, **variables):
+        mocks = dict(PATH=f"{tmp_path}:{os.environ['PATH']}", PYTHON="python", SLURM_JOB_ID="77")
+        pipes = dict(stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+        return subprocess.Popen([TOOLS / script, *arguments], env={**mocks, **variables}, **pipes)
+
+    return start
+
+
+@pytest.mark.parametrize(("tool", "files"), [("train", ["my config.py"]), ("test", ["my config.py", "$weights.pth"])])
+def test_scripts_pass_their_arguments_on(tool, files, start):
+    tail = [str(TOOLS / f"{tool}.py"), *files, "--work-dir", "a b", "--launcher"]
+    settings = dict(GPUS="16", GPUS_PER_NODE="8", CPUS_PER_TASK="3", SRUN_ARGS="--qos high", EXIT="0")
+    srun = start(f"slurm_{tool}.sh", "gpu", "my job", *files, "--work-dir", "a b", **settings).communicate()[0]
+    assert json.loads(srun) == [
+        *("-p", "gpu", "--job-name=my job", "--gres=gpu:8", "--ntasks=16", "--ntasks-per-node=8", "--cpus-per-task=3"),
+        *("--kill-on-bad-exit=1", "--qos", "high", "python", "-u", *tail, "slurm"),
+    ]
+    settings = dict(NNODES="2", NODE_RANK="1", MASTER_ADDR="127.0.0.1", PORT="29501", EXIT="0")
+    torchrun = start(f"dist_{tool}.sh", *files, "4", "--work-dir", "a b", **settings).communicate()[0]
+    assert json.loads(torchrun)[1:] == [
+        *("--nnodes=2", "--nproc-per-node=4", "--node-rank=1", "--master-addr=127.0.0.1", "--master-port=29501"),
+        *(*tail, "pytorch"),
+    ]
+    assert "usage:" in start(f"dist_{tool}.sh", *files).communicate()[0]
+
+
+@pytest.mark.parametrize(
+    ("number", "after"), [(signal.SIGUSR1, ["saved", "scontrol requeue 77"]), (signal.SIGTERM, ["saved"])]
+)
+def test_slurm_job_saves_on_a_signal_and_is_requeued_unless_cancelled(number, after, start):
+    job = start("slurm_train.sh", "gpu", "job", "config.py")
+    job.stdout.readline()
+    job.send_signal(number)
+    assert job.communicate(timeout=120)[0].splitlines() == after
+    assert job.returncode == 138
+
+
+@pytest.mark.parametrize(("code", "after"), [(0, []), (1, []), (138, ["scontrol requeue 77"])])
+def test_slurm_job_is_requeued_only_if_its_tasks_were_paused(code, after, start):
+    job = start("slurm_train.sh", "gpu", "job", "config.py", EXIT=str(code))
+    assert job.communicate(timeout=120)[0].splitlines()[1:] == after
+    assert job.returncode == code

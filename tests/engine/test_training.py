@@ -1,0 +1,79 @@
+import pytest
+import torch
+from mmseg.models import EncoderDecoder
+
+from mmseg_tapadl.config import load_config
+from mmseg_tapadl.datasets import set_data_root
+from mmseg_tapadl.engine import train as train_config
+from mmseg_tapadl.engine.precision import for_this_device
+from tests.engine.runs import SEGMENTOR, load, scalars, train
+
+
+def test_syncbn_config_learns_on_one_process(streets, tmp_path):
+    cfg = load_config(SEGMENTOR, {"work_dir": str(tmp_path), "train_cfg.max_iters": 40, "train_cfg.val_interval": 40})
+    set_data_root(cfg, streets)
+    cfg.default_hooks.checkpoint.interval = 40
+    assert train_config(cfg) == tmp_path / "iter_40.pth"
+    losses = [line["loss"] for line in scalars(tmp_path) if "loss" in line]
+    assert losses[-1] < losses[0] / 2
+    assert load_config(tmp_path / SEGMENTOR.name).train_cfg.max_iters == 40
+
+
+def test_console_is_brief_and_the_visualiser_gets_every_scalar(streets, tmp_path, monkeypatch, capsys, recwarn):
+    extra = {"adl_active": 0.5, "tap_identity": 0.25, "adl/layer3": 0.125, "tap/branch1": 0.75}
+    loss = EncoderDecoder.loss
+    monkeypatch.setattr(
+        EncoderDecoder, "loss", lambda *args: {**loss(*args), **{key: torch.tensor(extra[key]) for key in extra}}
+    )
+    assert train(SEGMENTOR, streets, tmp_path, options=["val_cfg=None", "val_dataloader=None"]) == 0
+    lines = capsys.readouterr().out.splitlines()
+    steps = [line for line in lines if "Iter(train)" in line]
+    assert len(steps) == 8
+    assert all(line.endswith("adl_active: 0.5000  tap_identity: 0.2500") for line in steps)
+    assert len(lines) - len(steps) == 2 + 4  # the versions, the run, and each checkpoint
+    assert extra.items() <= scalars(tmp_path)[0].items()
+    assert [str(warning.message) for warning in recwarn if warning.category is not DeprecationWarning] == []
+
+
+def test_amp_on_cpu_computes_in_bfloat16_and_keeps_float32_weights(streets, tmp_path, monkeypatch):
+    seen, extract = set(), EncoderDecoder.extract_feat
+
+    def note(model, inputs):
+        seen.add((model.training, torch.nn.functional.linear(torch.ones(1), torch.ones(1, 1)).dtype))
+        return extract(model, inputs)
+
+    monkeypatch.setattr(EncoderDecoder, "extract_feat", note)
+    assert train(SEGMENTOR, streets, tmp_path, "--amp") == 0
+    assert seen == {(True, torch.bfloat16), (False, torch.float32)}
+    assert load(tmp_path / "iter_8.pth")["state_dict"]["decode_head.conv_seg.weight"].dtype == torch.float32
+
+
+@pytest.mark.parametrize(
+    ("has_bfloat16", "asked", "chosen"),
+    [
+        (True, {}, dict(dtype="bfloat16", loss_scale=dict(enabled=False))),
+        (False, {}, dict(dtype="float16", loss_scale="dynamic")),
+        (True, dict(loss_scale=512.0), dict(loss_scale=512.0)),
+    ],
+)
+def test_amp_follows_the_card(has_bfloat16, asked, chosen, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: has_bfloat16)
+    assert for_this_device(dict(type="AmpOptimWrapper", **asked)) == dict(type="AmpOptimWrapper", **chosen)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--cfg-options", "train_cfg=None"], "sets no train_cfg"),
+        (["--cfg-options", "model.backbone.type=Nonesuch"], "Nonesuch"),
+        (["--cfg-options", "optim_wrapper.optimizer.type=Nonesuch"], "Nonesuch"),
+        (["--cfg-options", "train_dataloader.sampler.type=Nonesuch"], "Nonesuch"),
+        (["--cfg-options", "default_hooks.checkpoint.save_best=mIOU"], "validation gives only"),
+        (["--cfg-options", "train_dataloader.batch_size=8", "train_dataloader.drop_last=True"], "gives no batch"),
+        (["--resume", "nonesuch.pth"], "nonesuch.pth"),
+        (["--launcher", "pytorch"], "needs the variable 'RANK'"),
+    ],
+)
+def test_mistake_is_named(arguments, message, streets, tmp_path):
+    assert message in train(SEGMENTOR, streets, tmp_path, *arguments)
