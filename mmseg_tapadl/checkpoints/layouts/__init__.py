@@ -4,6 +4,6 @@ Each function in `BACKBONES` takes the backbone's weights, the file's other weig
 It returns the first under that backbone's keys, or unchanged if they are not of its family.
 """
 
-from mmseg_tapadl.checkpoints.layouts import fan, segformer, vit
+from mmseg_tapadl.checkpoints.layouts import dat, fan, mmpretrain, segformer, vit
 
-BACKBONES = [fan.translate, segformer.translate, vit.translate]
+BACKBONES = [dat.translate, fan.translate, mmpretrain.translate, segformer.translate, vit.translate]

@@ -1,0 +1,2 @@
+_base_ = ["dat_small_tapadl_imagenet.py"]
+model = dict(tap=None, adl=None)

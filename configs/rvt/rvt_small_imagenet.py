@@ -1,0 +1,2 @@
+_base_ = ["rvt_small_plus_imagenet.py"]
+model = dict(backbone=dict(paas_blocks=0), patch_augmentation=False)
