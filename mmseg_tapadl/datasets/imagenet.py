@@ -25,7 +25,7 @@ from mmseg_tapadl.datasets.search import matches
 from mmseg_tapadl.errors import InputError
 
 WNID = re.compile(r"n\d{8}")
-_WNID_GLOB = "n" + "[0-9]" * 8
+WNID_GLOB = "n" + "[0-9]" * 8
 
 
 @cache
@@ -79,7 +79,7 @@ class ImageNetFolders(ClassFolders):
     def find(self) -> tuple[Path, Sequence[str], Listing]:
         classes = WordNetClasses(self.named, self.allow_missing)
         folder = self._folder()
-        sorted_into_classes = bool(matches(folder, _WNID_GLOB))
+        sorted_into_classes = bool(matches(folder, WNID_GLOB))
         path = Path(self.ann_file or folder.parent / "meta" / f"{folder.name}.txt")
         # The usual list counts all 1000 classes, so it cannot label a subset.
         if self.ann_file or (path.is_file() and not self.named):

@@ -27,11 +27,19 @@ _IMAGENET = {
     "FAN-B + TAP": (84.3, 44.9, 30.3, 41.0, 53.9),
     "FAN-B + ADL": (84.0, 44.4, 29.8, 41.4, 54.2),
     "FAN-B + TAP + ADL": (84.3, 43.7, 29.2, 42.3, 54.6),
+    "RVT-B": (82.6, 46.8, 31.9, 28.5, 48.7),
+    "RVT-B + TAP": (83.0, 45.5, 30.6, 30.0, 49.4),
+    "RVT-B + ADL": (82.6, 45.2, 30.2, 30.8, 49.8),
+    "RVT-B + TAP + ADL": (83.1, 44.7, 29.6, 32.7, 50.2),
+    "DeiT-B": (82.0, 48.5),
+    "DeiT-B + TAP + ADL": (82.4, 46.6),
+    "Swin-B": (83.4, 54.4),
+    "Swin-B + TAP + ADL": (84.0, 51.9),
 }
 
 
 def _column(table: Mapping[str, tuple[float, ...]], column: int, score: str) -> list[dict[str, Any]]:
-    return [{"model": model, "source": _TAP_ADL, score: row[column]} for model, row in table.items()]
+    return [{"model": model, "source": _TAP_ADL, score: row[column]} for model, row in table.items() if row[column:]]
 
 
 def _with_details(row: dict[str, Any]) -> dict[str, Any]:

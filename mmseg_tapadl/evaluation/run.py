@@ -33,6 +33,14 @@ BENCHMARKS = {
         "corruptions": "segmentation.corrupted:Corrupted",
         "acdc": "segmentation.acdc:ACDC",
     },
+    "classification": {
+        "clean": "classification.clean:Clean",
+        "corruptions": "classification.corrupted:Corrupted",
+        "imagenet-c": "classification.imagenet_c:ImageNetC",
+        "imagenet-a": "classification.natural:ImageNetA",
+        "imagenet-r": "classification.natural:ImageNetR",
+        "imagenet-p": "classification.imagenet_p:ImageNetP",
+    },
 }
 
 

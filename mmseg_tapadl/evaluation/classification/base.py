@@ -1,0 +1,206 @@
+"""What the classification benchmarks share: the pipeline, the forward pass, and describing the data."""
+
+import hashlib
+import os
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from itertools import groupby
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from mmengine.config import Config
+from mmengine.dataset import Compose
+from torch import Tensor, nn
+
+from mmseg_tapadl.datasets.images import file_hash
+from mmseg_tapadl.datasets.samples import evenly_spaced
+from mmseg_tapadl.datasets.transforms import with_checked_loading
+from mmseg_tapadl.errors import InputError
+from mmseg_tapadl.evaluation.benchmark import Benchmark, Options, Record
+from mmseg_tapadl.evaluation.calibration import calibration_error, confidence_bins
+from mmseg_tapadl.evaluation.intervals import resampled_sums
+from mmseg_tapadl.evaluation.provenance import plain
+
+_HASHED_FILES = 64  # hashing every file would read the whole data set a second time
+
+
+class Classification(Benchmark):
+    """An image's record is its `prediction`, that class's `confidence`, and whether it is `right` and in the `top5`.
+
+    Every set has the same labels in the same order. A subclass's constructor ends by calling `use`.
+    """
+
+    refuses: ClassVar[Sequence[str]] = (*Benchmark.refuses, "seed", "channel_order", "tta", "show_dir")
+    kind: str  # the data set's name in results
+    title: str
+    split = "val"
+    root: str
+    classes: Sequence[str]  # one per output of the model, or empty if the data set does not say
+    columns: Sequence[int] | None = None  # the outputs that compete, if not all
+    incomplete = False
+
+    def __init__(self, cfg: Config, options: Options) -> None:
+        super().__init__(cfg, options)
+        loader = cfg.get("test_dataloader") or cfg.get("val_dataloader") or {}
+        self.batch_size = options.batch_size or loader.get("batch_size", 64)
+
+    def use(self, names: Iterable[str], labels: Sequence[int], pipeline: Sequence) -> None:
+        self.labels, self.pipeline = np.asarray(labels, np.int64), pipeline
+        self.steps = Compose(with_checked_loading(pipeline, None)).transforms
+        self.indices = evenly_spaced(len(labels), self.options.max_images)
+        self.sets = dict.fromkeys(names, self.indices)
+
+    @abstractmethod
+    def source(self, name: str, index: int) -> str | np.ndarray:
+        """An item's file, or its pixels where the data set keeps them in memory."""
+
+    @abstractmethod
+    def why_unofficial(self) -> str | None:
+        """What tells this data from the official set, if anything."""
+
+    def state(self, name: str, index: int) -> dict:
+        """What the pipeline starts from."""
+        source = self.source(name, index)
+        return dict(img_path=source) if isinstance(source, str) else dict(img=source.copy())
+
+    def inputs(self, name: str, index: int) -> Tensor:
+        """[frames, C, H, W], ready for the model's preprocessor. An image is one frame."""
+        return self.finish(self.state(name, index), self.steps)[None]
+
+    def finish(self, state: dict, steps: Sequence) -> Tensor:
+        inputs = (Compose(steps)(state) or {}).get("inputs")
+        if not isinstance(inputs, Tensor) or inputs.ndim != 3:
+            raise InputError("The test pipeline must give one image. End it with `PackInputs`, without `TestTimeAug`.")
+        return inputs
+
+    def load(self, name: str, index: int) -> tuple[np.ndarray, int]:
+        # As an array: a tensor would cost a file descriptor on its way between processes.
+        return self.inputs(name, index).numpy(), index
+
+    def check_model(self, model: nn.Module) -> None:
+        first = self.inputs(next(iter(self.sets)), self.indices[0])[:1]
+        self.input_shape = list(first.shape[1:])
+        outputs = self._forward(model, first).shape[1]
+        trained_on = list((getattr(model, "dataset_meta", None) or {}).get("classes") or ())
+        same = trained_on == list(self.classes)
+        if self.labels.max() >= outputs or (not same and len(self.classes) not in (0, outputs)):
+            raise InputError(
+                f"The model has {outputs} classes, but the data in {self.root} is labelled with "
+                f"{len(self.classes) or self.labels.max() + 1}. Restore any missing class folder, or correct the "
+                "data set's `classes` in the config."
+            )
+        places = {} if same else {name: label for label, name in enumerate(trained_on)}
+        for label, name in enumerate(self.classes):
+            if places.get(name, label) != label:
+                raise InputError(
+                    f"{name} was class {places[name]} in training, but is class {label} in {self.root}. "
+                    "Give the data the classes that the model was trained on."
+                )
+
+    def logits(self, model: nn.Module, name: str, items: list) -> Tensor:
+        """[frames of all items, classes] on the CPU. Classes that do not compete get −inf."""
+        runs = groupby((inputs for inputs, _ in items), lambda inputs: inputs.shape[1:])
+        logits = torch.cat([self._forward(model, torch.from_numpy(np.concatenate(list(run)))) for _, run in runs])
+        if logits.isnan().any() or logits.isposinf().any():
+            raise InputError(f"The model's output on the set {name} is not finite. Check the weights, or drop --amp.")
+        if self.columns is None:
+            return logits
+        masked = torch.full_like(logits, -torch.inf)
+        masked[:, self.columns] = logits[:, self.columns]
+        return masked
+
+    def _forward(self, model: Any, inputs: Tensor) -> Tensor:
+        inputs = model.data_preprocessor(dict(inputs=inputs), False)["inputs"]
+        with torch.autocast(inputs.device.type, enabled=self.options.amp):
+            logits = model(inputs, mode="tensor")
+            if not isinstance(logits, Tensor):  # a head of several branches merges them only as it predicts
+                logits = torch.stack([sample.pred_score for sample in model(inputs, mode="predict")]).log()
+        return logits.float().cpu()
+
+    def score(self, model: nn.Module, name: str, items: list) -> list[Record]:
+        logits = self.logits(model, name, items)
+        labels = self.labels[[index for _, index in items]]
+        prediction = logits.argmax(1).numpy().astype(np.int32)
+        best = logits.topk(min(5, logits.shape[1])).indices.numpy()
+        columns = dict(
+            prediction=prediction,
+            confidence=logits.softmax(1).amax(1).numpy(),
+            right=prediction == labels,
+            top5=(best == labels[:, None]).any(1) | (prediction == labels),
+        )
+        return [{key: values[row] for key, values in columns.items()} for row in range(len(items))]
+
+    def identity(self, name: str) -> dict[str, Any]:
+        stamps = (self._stamp(name, index, with_time=True) for index in self.indices)
+        return dict(data=_hash(stamps), pipeline=plain(self.pipeline), columns=plain(self.columns))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Of the first set's names, sizes and labels, and some contents of each set. It survives a move of the data."""
+        stamps = [self._stamp(next(iter(self.sets)), index) for index in self.indices]
+        chosen = [self.indices[at] for at in evenly_spaced(len(self.indices), _HASHED_FILES)]
+        sources = dict.fromkeys(
+            path for name in self.sets for n in chosen if isinstance(path := self.source(name, n), str)
+        )
+        return _hash([*stamps, *map(file_hash, sources)])
+
+    def _stamp(self, name: str, index: int, with_time: bool = False) -> tuple:
+        source, label = self.source(name, index), int(self.labels[index])
+        if not isinstance(source, str):
+            return pixel_hash(source), label
+        try:
+            status = os.stat(source)
+        except FileNotFoundError:
+            raise InputError(f"{source} is missing. Restore it from the download.") from None
+        return os.path.basename(source), label, status.st_size, with_time and status.st_mtime_ns
+
+    def scores(self, record: Record) -> dict[str, Any]:
+        """The scores of one set."""
+        return dict(
+            top1=100 * float(record["right"].mean()),
+            top5=100 * float(record["top5"].mean()),
+            ECE=calibration_error(confidence_bins(record["confidence"], record["right"])),
+            images=len(record["right"]),
+        )
+
+    def common(self, records: Callable[[str], Record], title: str = "") -> dict[str, Any]:
+        """The part of an entry that every classification benchmark has. `title` follows the data set's name."""
+        unofficial = self.why_unofficial()
+        claims_a_name = unofficial and self.kind.startswith("imagenet")
+        return dict(
+            title=(f"Other images in the {self.title} layout" if claims_a_name else self.title) + title,
+            task="classification",
+            partial=self.incomplete or len(self.indices) < len(self.labels),
+            protocol=None,
+            dataset=dict(
+                name=self.kind,
+                split=self.split,
+                root=self.root,
+                images=len(self.indices),
+                total_images=len(self.labels),
+                official=unofficial is None,
+                why_unofficial=unofficial,
+                fingerprint=self.fingerprint,
+                labels=_hash(self.labels[self.indices].tolist()),
+                classes=[self.classes[column] for column in self.columns or range(len(self.classes))],
+            ),
+            settings=dict(tta=False, amp=self.options.amp, pipeline=plain(self.pipeline)),
+            sets={name: self.scores(records(name)) for name in self.sets},
+            lower_is_better=[],
+            input_shape=self.input_shape,
+        )
+
+    def resampled(self, records: Callable[[str], Record], key: str) -> dict[str, np.ndarray]:
+        """Per set, the mean of a record's `key` in percent: over all items, then over each resample of them."""
+        values = np.stack([records(name)[key] for name in self.sets], axis=1)
+        return dict(zip(self.sets, 100 * resampled_sums(values).T / len(values), strict=True))
+
+
+def pixel_hash(pixels: np.ndarray) -> str:
+    return hashlib.sha256(pixels.tobytes()).hexdigest()
+
+
+def _hash(values: Iterable) -> str:
+    return hashlib.sha256(ascii(list(values)).encode()).hexdigest()

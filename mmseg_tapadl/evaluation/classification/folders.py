@@ -1,0 +1,95 @@
+"""What ImageNet-A, -R, -C and -P share: files in folders of WordNet ids, outside the config's own data set."""
+
+import os
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from mmengine import dist
+from mmengine.config import Config
+from torch import Tensor
+
+from mmseg_tapadl.datasets.class_folders import SUFFIXES, some
+from mmseg_tapadl.datasets.configure import dataset_to_score, leaves
+from mmseg_tapadl.datasets.imagenet import WordNetClasses
+from mmseg_tapadl.datasets.search import matches
+from mmseg_tapadl.datasets.transforms import type_name
+from mmseg_tapadl.errors import InputError
+from mmseg_tapadl.evaluation.benchmark import Options
+from mmseg_tapadl.evaluation.classification.base import Classification
+from mmseg_tapadl.evaluation.classification.pipelines import after_loading
+
+
+class Folders(Classification):
+    refuses = (*Classification.refuses, "split")
+
+    def __init__(self, cfg: Config, options: Options) -> None:
+        super().__init__(cfg, options)
+        dataset = next(leaves(dataset_to_score(cfg)))
+        own = dataset if type_name(dataset) == "ImageNetFolders" else {}
+        self.wordnet = WordNetClasses(own.get("classes"), dataset.get("allow_missing", False))
+        self.classes, self.test_pipeline = self.wordnet.ids, dataset.get("pipeline", [])
+        if not after_loading(self.test_pipeline):
+            raise InputError(f"{self.title} needs an ImageNet classifier, whose test pipeline loads image files.")
+        root = Path(options.data_root or f"data/{self.kind}").expanduser()
+        self.root = os.path.abspath(root / self.kind if (root / self.kind).is_dir() else root)
+
+    def find(self, pattern: str) -> Path | None:
+        """The one folder that holds a match of `pattern` and is at most two levels below the root."""
+        for depth in range(3):
+            holders = {path.parents[pattern.count("/")] for path in matches(Path(self.root), "*/" * depth + pattern)}
+            found = {holder.resolve(): holder for holder in sorted(holders)}
+            if len(found) > 1:
+                raise InputError(f"{self.root} holds {some([*map(str, found.values())])}. Point --data-root at one.")
+            if found:
+                return found.popitem()[1]
+        return None
+
+    def nothing_found(self, pattern: str) -> InputError:
+        state = "holds no such files" if os.path.isdir(self.root) else "is not a folder"
+        return InputError(f"Looked for {pattern}, but {self.root} {state}. Point --data-root at {self.title}.")
+
+    def find_each(self, names: Iterable[str], pattern: str) -> dict[str, Path]:
+        """The folders of those sets that are there. Any that the user named must be."""
+        names = list(names)
+        parents = {name: self.find(name) for name in names}
+        found = {name: parent / name for name, parent in parents.items() if parent}
+        missing = [name for name in names if name not in found]
+        if not found:
+            raise self.nothing_found(pattern)
+        if missing and (self.options.corruptions or self.options.severities):
+            raise InputError(f"{self.root} lacks {some(missing)}. Unpack them, or change --corruptions, --severities.")
+        if missing and dist.is_main_process():
+            print(f"{self.root} lacks {some(missing)}, so the result will be partial.", file=sys.stderr)
+        return found
+
+    def use_folders(
+        self, folders: Mapping[str, Path], pipeline: Sequence, own: str = "imagenet", suffixes: tuple = SUFFIXES
+    ) -> None:
+        """List every set. Those with the same names share one list, which saves 400 MB on ImageNet-C."""
+        self.folders, self.files = folders, {}
+        first = next(iter(folders))
+        for name, folder in folders.items():
+            files, labels = zip(*self.wordnet.list(folder, own, suffixes), strict=True)
+            if name == first:
+                shared, first_labels = files, labels
+            elif labels != first_labels:
+                raise InputError(
+                    f"{folder} and {folders[first]} must hold the same images, but differ in "
+                    f"{some(set(files) ^ set(shared))}. Unpack them again."
+                )
+            self.files[name] = shared if files == shared else files
+        self.incomplete |= len(set(first_labels)) < len(self.columns or self.classes)
+        self.use(folders, first_labels, pipeline)
+
+    def source(self, name: str, index: int) -> str:
+        return os.path.join(self.folders[name], self.files[name][index])
+
+    def unresized(self, state: dict) -> Tensor:
+        """The steps after loading, for a frame that must keep its size."""
+        size = np.shape(state["img"])[:2]
+        inputs = self.finish(state, self.steps[after_loading(self.steps) :])
+        if inputs.shape[1:] != size:
+            raise InputError(f"{self.title} is never resized, but a step of the test pipeline does that. Remove it.")
+        return inputs

@@ -1,0 +1,109 @@
+"""ImageNet-P: how often the prediction flips within a video of a slowly changing image."""
+
+from collections.abc import Callable
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+from mmengine.config import Config
+from torch import Tensor, nn
+
+from mmseg_tapadl.datasets.samples import evenly_spaced
+from mmseg_tapadl.errors import InputError, check_choice
+from mmseg_tapadl.evaluation.benchmark import Options, Record
+from mmseg_tapadl.evaluation.classification import official
+from mmseg_tapadl.evaluation.classification.folders import Folders
+from mmseg_tapadl.evaluation.classification.pipelines import without_geometry
+from mmseg_tapadl.evaluation.intervals import headline
+from mmseg_tapadl.evaluation.terminal import grid
+
+# AlexNet's flip probabilities (Hendrycks and Dietterich, ICLR 2019).
+ALEXNET = {
+    "gaussian_noise": 0.23653,
+    "shot_noise": 0.30062,
+    "motion_blur": 0.09297,
+    "zoom_blur": 0.05942,
+    "snow": 0.11928,
+    "brightness": 0.04889,
+    "translate": 0.11007,
+    "rotate": 0.13104,
+    "tilt": 0.07050,
+    "scale": 0.23531,
+}
+_FRAMES = 31
+_MAX_PIXELS = 2**26  # in all frames of one video, which are held at once
+
+
+class ImageNetP(Folders):
+    """A set is a perturbation, and a video's record is `flips`: the share of its comparisons that differ."""
+
+    kind, title = "imagenet-p", "ImageNet-P"
+    refuses = tuple(name for name in Folders.refuses if name != "corruptions")
+
+    def __init__(self, cfg: Config, options: Options) -> None:
+        for name in options.corruptions or ():
+            check_choice("--corruptions", name, ALEXNET)
+        super().__init__(cfg, options)
+        wanted = [name for name in ALEXNET if name in (options.corruptions or ALEXNET)]
+        folders = self.find_each(wanted, "<perturbation>/<WordNet id>/*.mp4")
+        self.incomplete = len(folders) < len(ALEXNET)
+        self.batch_size = max(1, self.batch_size // _FRAMES)
+        self.use_folders(folders, without_geometry(self.test_pipeline), suffixes=(".mp4",))
+
+    def inputs(self, name: str, index: int) -> Tensor:
+        return torch.stack([self.unresized(dict(img=frame)) for frame in read_video(self.source(name, index))])
+
+    def score(self, model: nn.Module, name: str, items: list) -> list[Record]:
+        videos = self.logits(model, name, items).argmax(1).split([len(frames) for frames, _ in items])
+        return [dict(flips=np.array(flip_probability(classes.numpy(), name))) for classes in videos]
+
+    def scores(self, record: Record) -> dict[str, Any]:
+        return dict(FP=100 * float(record["flips"].mean()), images=len(record["flips"]))
+
+    def why_unofficial(self) -> str | None:
+        if reason := official.why_unofficial(self.kind, self.classes, len(self.labels)):
+            return reason
+        for name in self.sets:
+            expected = (41 if name == "translate" else _FRAMES, *official.SIZE)
+            for path in (self.source(name, index) for index in evenly_spaced(len(self.labels), 4)):
+                if np.shape(read_video(path))[:3] != expected:
+                    return "{} is not {} frames of {} × {}".format(path, *expected)
+        return None
+
+    def summarise(self, model: nn.Module, records: Callable[[str], Record]) -> dict[str, Any]:
+        each = self.resampled(records, "flips")
+        rates = {name: flips / ALEXNET[name] for name, flips in each.items()}
+        scores = dict(mFR=np.mean(list(rates.values()), axis=0), mFP=np.mean(list(each.values()), axis=0))
+        return {
+            **headline(scores, rates),
+            "perturbations": {name: dict(FP=float(each[name][0]), FR=float(rates[name][0])) for name in each},
+            **self.common(records),
+            "lower_is_better": ["mFR", "mFP"],
+        }
+
+    def table(self, entry: dict[str, Any]) -> str:
+        rows = [(name, row["FP"], row["FR"]) for name, row in entry["perturbations"].items()]
+        return grid(["perturbation", "flips, %", "FR"], [*rows, ("mean", entry["mFP"], entry["mFR"])])
+
+
+def flip_probability(classes: np.ndarray, perturbation: str) -> float:
+    """Noisy frames are independent draws, so each is compared with the first. Any other is, with the one before."""
+    before = classes[0] if perturbation.endswith("noise") else classes[:-1]
+    return float((classes[1:] != before).mean())
+
+
+def read_video(path: str) -> list[np.ndarray]:
+    """(H, W, 3) uint8 frames in BGR order, like a loaded photo."""
+    video = cv2.VideoCapture(path)
+    try:
+        properties = cv2.CAP_PROP_FRAME_COUNT, cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT
+        count, width, height = (int(video.get(name)) for name in properties)
+        if count * width * height > _MAX_PIXELS:
+            raise InputError(f"{path} has more than the limit of {_MAX_PIXELS:,} pixels in all its frames. Shorten it.")
+        frames = [frame for read, frame in (video.read() for _ in range(count)) if read]
+    finally:
+        video.release()
+    if len(frames) < max(2, count):
+        raise InputError(f"{path} is damaged, or is no video of two or more frames. Replace it with a whole copy.")
+    return frames
