@@ -32,7 +32,7 @@ def run(args: argparse.Namespace) -> None:
     path = args.out or Path(f"{args.benchmark}_submission.zip")
     if path.suffix.lower() != ".zip" or path.is_dir():
         raise InputError(f"--out {path} must name a file that ends in .zip.")
-    dataset = dict(dataset_to_score(cfg, args.data_root, "test", args.benchmark), labelled=False)
+    dataset = dataset_to_score(cfg, args.data_root, "test", args.benchmark)
     with DefaultScope.overwrite_default_scope("mmseg"):
         samples = Samples(with_tta(dataset, cfg) if args.tta else dataset, labelled=False)
         if reason := why_unofficial(samples.kind, samples.split, samples.infos, samples.classes):

@@ -1,6 +1,7 @@
 """Decoding photos and label images, in whatever mode a tool saved them."""
 
 import hashlib
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -27,6 +28,8 @@ def read_photo(path: str | Path) -> np.ndarray:
 
 def read_label(path: str | Path, table: Mapping[int, int]) -> np.ndarray:
     """(H, W) uint8 classes. `table` maps each value that the file may hold to its class, or to `IGNORE`."""
+    if re.search("(RGBA?|LA);16", str(getattr(_open(path, decode=False), "tile", ""))):  # Pillow drops the low byte
+        raise InputError(f"{path} has several channels of 16 bits. Save the labels with one channel.")
     values = _stored_values(_open(path), table, path)
     if values.dtype != np.uint8:
         outside = (values < 0) | (values > 255) | (values != np.round(values))

@@ -12,6 +12,7 @@ import numpy as np
 from mmengine.dataset import Compose
 from mmseg.registry import DATASETS
 
+from mmseg_tapadl.datasets.base import CheckedDataset
 from mmseg_tapadl.datasets.configure import leaves
 from mmseg_tapadl.datasets.images import IGNORE, file_hash
 from mmseg_tapadl.datasets.transforms import label_table, type_name, with_checked_loading
@@ -32,7 +33,7 @@ class Samples:
         self.every_info: list[dict] = []
         self._pipelines = []
         for number, part in enumerate(parts):
-            built = _build(part)
+            built = _build(part, labelled)
             if number == 0:
                 self.classes, self.palette = _classes(built)
             elif _classes(built)[0] != self.classes:
@@ -101,7 +102,10 @@ def _hash(value: object) -> str:
     return hashlib.sha256(ascii(value).encode()).hexdigest()
 
 
-def _build(dataset: dict) -> Any:
+def _build(dataset: dict, labelled: bool) -> Any:
+    kind = DATASETS.get(type_name(dataset))
+    if isinstance(kind, type) and issubclass(kind, CheckedDataset):
+        dataset = dict(dataset, labelled=labelled)
     sought = os.path.join(dataset.get("data_root") or "", (dataset.get("data_prefix") or {}).get("img_path", ""))
     try:
         built = DATASETS.build(dict(dataset, pipeline=[], serialize_data=False))

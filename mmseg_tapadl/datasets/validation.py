@@ -9,6 +9,7 @@ from torch.utils.data import Dataset
 from mmseg_tapadl.corruptions import choose_sets, corrupt
 from mmseg_tapadl.datasets.configure import as_street_scenes
 from mmseg_tapadl.datasets.samples import Samples, change_photo, evenly_spaced
+from mmseg_tapadl.errors import InputError
 
 
 @DATASETS.register_module()
@@ -32,6 +33,10 @@ class ValidationSets(Dataset):
         self._items = [(clean, index, "", "", 0) for index in range(len(clean))]
         if acdc_root is not None:
             acdc = Samples(as_street_scenes(dataset, "acdc", acdc_root))
+            if len(acdc.classes) != len(clean.classes):
+                raise InputError(
+                    f"`acdc_root` needs ACDC's 19 classes, and `dataset` has {len(clean.classes)}. Drop it."
+                )
             self._items += [(acdc, index, "acdc", "", 0) for index in range(len(acdc))]
         if corruptions:
             names = [corruptions] if isinstance(corruptions, str) else corruptions

@@ -1,6 +1,7 @@
 import struct
 import zlib
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
@@ -70,6 +71,12 @@ def test_label_modes(tmp_path, image):
 def test_wrong_labels_are_named(tmp_path, pixels, name, message):
     with pytest.raises(InputError, match=f"{name}.*{message}"):
         read_label(layouts.save(pixels, tmp_path / name), TABLE)
+
+
+def test_sixteen_bit_colour_labels_are_not_read_as_zeros(tmp_path):
+    cv2.imwrite(str(tmp_path / "a.png"), np.full((4, 4, 3), 7, np.uint16))
+    with pytest.raises(InputError, match=r"a\.png has several channels of 16 bits"):
+        read_label(tmp_path / "a.png", TABLE)
 
 
 @pytest.mark.parametrize("name", ["a.png", "a.jpg"])
