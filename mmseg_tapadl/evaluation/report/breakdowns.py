@@ -1,0 +1,130 @@
+"""Scores by corruption, condition, perturbation and class, and the worst images. Each part is left out if empty."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from mmseg_tapadl.evaluation.published import published_rows
+from mmseg_tapadl.evaluation.report import plots
+from mmseg_tapadl.evaluation.report.parts import Block, Key, Picture
+from mmseg_tapadl.evaluation.report.runs import Run
+from mmseg_tapadl.evaluation.report.summary import difference, estimate
+from mmseg_tapadl.evaluation.report.table import Cell, Estimate, Table
+
+Rows = dict[str, list[Estimate]]  # a corruption or class -> its score in each run
+_MOST_CLASSES = 20  # in a plot
+_PICTURE = re.compile("data:image/(png|jpeg);base64,[A-Za-z0-9+/=]+")
+
+
+def parts(runs: Sequence[Run]) -> Iterator[Block]:
+    """The parts of the main score, which have intervals of their own."""
+    first, *others = runs
+    kind = next((kind for kind in ("corruption", "condition", "perturbation") if first.entry.get(f"{kind}s")), None)
+    if kind is None:
+        return
+    names = list(first.entry[f"{kind}s"])
+    score = "mIoU" if first.entry["task"] == "segmentation" else "top-1" if kind == "corruption" else "flip rate"
+    caption = {
+        "corruption": "Means over the severities, with 95% intervals.",
+        "condition": "With 95% intervals. The pooled mIoU counts the pixels of all images together.",
+        "perturbation": "In percent of AlexNet's, with 95% intervals. Lower is better.",
+    }[kind]
+    rows = {name: [estimate(run.entry, name) for run in runs] for name in names}
+    quoted = {row["model"]: row["corruptions"] for row in published_rows(first.entry) if "corruptions" in row}
+    tables = [_table(f"{kind}s", f"{score} by {kind}", kind, runs, rows, quoted)]
+    for key in ("CE", "CD", "rCD") if kind == "corruption" else ():
+        scores = [{name: row.get(key) for name, row in run.entry["corruptions"].items()} for run in runs]
+        if ratios := _gather(names, scores):
+            tables.append(_table(key, f"{key} by corruption", kind, runs, ratios))
+    plot = plots.dots(runs, rows, f"{score}, %")
+    yield Block(f"By {kind}", caption, legend=plots.legend(runs), pictures=[plot], folded_tables=tables, layout="plot")
+
+    if others:
+        rows = {name: [difference(run, first, name) for run in others] for name in names}
+        table = _table(f"{kind}_differences", f"{score} minus that of {first.label}", kind, others, rows)
+        plot = plots.dots(others, rows, f"difference in {score}, points")
+        caption = f"Each model minus {first.label}, with paired 95% intervals."
+        yield Block(
+            f"Difference by {kind}",
+            caption,
+            legend=plots.legend(others),
+            pictures=[plot],
+            folded_tables=[table],
+            layout="plot",
+        )
+
+
+def calibration(runs: Sequence[Run]) -> Iterator[Block]:
+    entry = runs[0].entry
+    names = list(entry.get("corruptions") or entry.get("conditions") or ())
+    if names and "clean" in entry["sets"]:
+        names.insert(0, "clean")
+    sets = [run.entry["sets"] | run.entry.get("corruptions", {}) for run in runs]
+    if rows := _gather(names, [{name: own[name]["ECE"] for name in names} for own in sets]):
+        table = _table("calibration", "Expected calibration error", "set", runs, rows)
+        caption = "The mean gap between confidence and accuracy (ECE). Lower is better."
+        plot = plots.dots(runs, rows, "calibration error, %")
+        yield Block(
+            "Calibration error",
+            caption,
+            legend=plots.legend(runs),
+            pictures=[plot],
+            folded_tables=[table],
+            layout="plot",
+        )
+
+
+def classes(runs: Sequence[Run]) -> Iterator[Block]:
+    key = next((key for key in ("class_drops", "IoU", "accuracy") if key in runs[0].entry), None)
+    if key is None or not (rows := _gather(runs[0].entry[key], [run.entry[key] for run in runs])):
+        return
+    title, axis, caption = {
+        "class_drops": ("Drop by class", "drop in IoU, points", "Clean IoU minus its mean under the corruptions."),
+        "IoU": ("IoU by class", "IoU, %", "Classes that are neither labelled nor predicted are left out."),
+        "accuracy": ("Accuracy by class", "top-1, %", "Top-1 accuracy on the images of each class."),
+    }[key]
+    means = {name: np.mean([cell.value for cell in row if cell.value is not None]) for name, row in rows.items()}
+    worst = sorted(rows, key=means.__getitem__, reverse=key == "class_drops")[:_MOST_CLASSES]
+    if len(worst) < len(rows):
+        caption += f" The plot shows the worst {len(worst)} of {len(rows)}."
+    plot = plots.dots(runs, {name: rows[name] for name in worst}, axis)
+    table = _table("class_drops" if key == "class_drops" else "classes", title, "class", runs, rows)
+    yield Block(title, caption, legend=plots.legend(runs), pictures=[plot], folded_tables=[table], layout="plot")
+
+
+def worst_images(runs: Sequence[Run]) -> Iterator[Block]:
+    for run in (run for run in runs if run.entry.get("worst")):
+        pictures = []
+        for row in run.entry["worst"]:
+            caption = f"mIoU {row['mIoU']:.1f} on {row['set']}: {row['image']}"
+            for part in ("photo", "label", "prediction"):
+                if not _PICTURE.fullmatch(row[part]):
+                    raise ValueError(f"the {part} of {row['image']} is no embedded picture")
+                pictures.append(Picture(row[part], part, caption))
+        dataset = run.entry["dataset"]
+        colours = ["#{:02x}{:02x}{:02x}".format(*colour) for colour in dataset["palette"]]
+        keys = [Key("■", colour, name) for name, colour in zip(dataset["classes"], colours, strict=False)]
+        legend = [*keys, Key("■", "#000000", "ignored")]
+        title = f"Worst images of {run.label}"
+        yield Block(title, legend=legend, pictures=pictures, layout="triples", folded=len(runs) > 2)
+
+
+def _gather(names: Iterable[str], scores: Sequence[Mapping[str, float | None]]) -> Rows:
+    """From each run's scores by name, the rows in which any run has one."""
+    rows = {name: [Estimate(own.get(name)) for own in scores] for name in names}
+    return {name: row for name, row in rows.items() if any(cell.value is not None for cell in row)}
+
+
+def _table(
+    name: str, title: str, kind: str, runs: Sequence[Run], rows: Rows, quoted: Mapping[str, Any] | None = None
+) -> Table:
+    """A column for each run, and for each published model in `quoted`."""
+    quoted = quoted or {}
+    columns = [run.label + ("" if run.status == "measured" else f" ({run.status})") for run in runs]
+    cells: list[list[Cell]] = [
+        [key, *(cell.value if cell.low is None else cell for cell in row), *(own[key] for own in quoted.values())]
+        for key, row in rows.items()
+    ]
+    return Table(name, title, [kind.capitalize(), *columns, *(f"{model} (published)" for model in quoted)], cells)

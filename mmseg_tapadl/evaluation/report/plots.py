@@ -1,0 +1,121 @@
+"""The plots, as SVG. Each is narrow enough for a phone, and leaves its legend to the page, where long names wrap."""
+
+import io
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+import matplotlib.style
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
+
+from mmseg_tapadl.evaluation.report.parts import Key, Picture, address
+from mmseg_tapadl.evaluation.report.runs import Run
+from mmseg_tapadl.evaluation.report.table import Estimate, one_line
+
+# Eight colours and five shapes give 40 different marks.
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#222222", "#7a4fb5")
+_SHAPES = (("o", "●"), ("s", "■"), ("^", "▲"), ("D", "◆"), ("v", "▼"))
+_STYLE = {
+    "text.parse_math": False,  # a name may hold dollar signs
+    "svg.fonttype": "none",  # the browser has fonts for more scripts
+    "svg.hashsalt": "report",  # the same results give the same bytes
+    "font.sans-serif": ["DejaVu Sans"],
+    "font.size": 9,
+    "axes.titlesize": 9.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#8a929c",
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#e6e9ed",
+    "xtick.major.size": 0,
+    "ytick.major.size": 0,
+    "lines.linewidth": 1.3,
+    "lines.markersize": 4.5,
+}
+_WIDTH = 4.4  # inches
+
+
+def legend(runs: Sequence[Run]) -> list[Key]:
+    return [Key(_SHAPES[run.model % len(_SHAPES)][1], _mark(run)["color"], run.label) for run in runs]
+
+
+def dots(runs: Sequence[Run], rows: Mapping[str, Sequence[Estimate]], axis: str, from_zero: bool = True) -> Picture:
+    """A line of the plot for each row, with one mark for each run and a bar over any interval."""
+    spread = min(len(runs), 8)
+    with _axes(_WIDTH, 0.6 + len(rows) * (0.15 + 0.045 * spread)) as axes:
+        for place, run in enumerate(runs):
+            own = [row[place] for row in rows.values()]
+            value, low, high = np.array([(cell.value, cell.low, cell.high) for cell in own], float).T
+            heights = np.arange(len(rows)) + 0.75 * ((place + 0.5) / len(runs) - 0.5)
+            axes.hlines(heights, low, high, color=_mark(run)["color"])
+            axes.plot(value, heights, linestyle="", **_mark(run))
+        if from_zero:
+            axes.axvline(0, color="#8a929c", linewidth=1, zorder=1)
+        for row in range(0, len(rows), 2):
+            axes.axhspan(row - 0.5, row + 0.5, color="#f4f6f8", linewidth=0, zorder=0)
+        axes.set_yticks(range(len(rows)), [_shortened(name) for name in rows])
+        axes.set(ylim=(len(rows) - 0.5, -0.5), xlabel=axis)
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axes.yaxis.grid(False)
+        axes.spines.left.set_visible(False)
+        return _picture(axes, axis)
+
+
+def curves(runs: Sequence[Run], title: str, scores: Sequence[Mapping[int, float]], axis: str, top: float) -> Picture:
+    """Each run's score by severity, where 0 stands for clean."""
+    with _axes(2.1, 1.7, layout=None) as axes:  # fixed margins keep the panels of a grid in line
+        axes.set_position((0.23, 0.23, 0.73, 0.63))
+        for run, own in zip(runs, scores, strict=True):
+            axes.plot(list(own), np.array(list(own.values()), float), markersize=3.5, clip_on=False, **_mark(run))
+        first = 0 if 0 in scores[0] else 1
+        axes.set_xticks(range(first, 6), ["clean", *"12345"][first:])
+        axes.set(xlim=(first - 0.3, 5.3), ylim=(0, top), xlabel="severity", ylabel=axis, title=_shortened(title))
+        axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        return _picture(axes, f"{title}: {axis} by severity")
+
+
+def against_cost(runs: Sequence[Run], costs: Sequence[float], scores: Sequence[Estimate], axis: str) -> Picture:
+    """`costs` are in billions of multiply-adds."""
+    with _axes(_WIDTH, 3) as axes:
+        for run, cost, score in zip(runs, costs, scores, strict=True):
+            value, low, high = np.array([score.value, score.low, score.high], float)
+            axes.vlines(cost, low, high, color=_mark(run)["color"])
+            axes.plot(cost, value, markersize=6.5, **_mark(run))
+        if max(costs) > 8 * min(costs):
+            axes.set_xscale("log")
+            axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+            axes.xaxis.set_major_formatter("{x:g}")
+            axes.xaxis.set_minor_formatter(NullFormatter())
+        else:
+            axes.set_xlim(0, 1.15 * max(costs))
+            axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axes.set(xlabel="multiply-adds, billions", ylabel=axis)
+        return _picture(axes, f"{axis} against multiply-adds")
+
+
+@contextmanager
+def _axes(width: float, height: float, layout: str | None = "constrained") -> Iterator[Axes]:
+    """Neither the user's matplotlibrc nor pyplot's back end has a say."""
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        yield Figure((width, height), layout=layout).add_subplot()
+
+
+def _picture(axes: Axes, title: str) -> Picture:
+    file = io.BytesIO()
+    axes.figure.savefig(file, format="svg", metadata=dict(Date=None, Creator=None))  # type: ignore[union-attr]
+    return Picture(address(file.getvalue(), "image/svg+xml"), title)
+
+
+def _mark(run: Run) -> dict:
+    return dict(color=_COLOURS[run.model % len(_COLOURS)], marker=_SHAPES[run.model % len(_SHAPES)][0])
+
+
+def _shortened(name: str) -> str:
+    """The tables have the whole name."""
+    name = one_line(name)
+    return name if len(name) <= 24 else f"{name[:15]}…{name[-8:]}"

@@ -1,0 +1,82 @@
+"""Scores by corruption and severity: heat maps, curves and their table."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.colors import to_hex
+
+from mmseg_tapadl.evaluation.report import plots
+from mmseg_tapadl.evaluation.report.parts import Block, HeatMap
+from mmseg_tapadl.evaluation.report.runs import Run
+from mmseg_tapadl.evaluation.report.table import Cell, Table
+
+
+def severities(runs: Sequence[Run]) -> Iterator[Block]:
+    entry = runs[0].entry
+    if not entry.get("corruptions"):
+        return
+    key, score = ("mIoU", "mIoU") if entry["task"] == "segmentation" else ("top1", "top-1")
+    names = list(entry["corruptions"])
+    levels = sorted({level for row in entry["corruptions"].values() for level in row["severities"]})
+    columns = [*levels, "mean"]
+    scores = np.array(  # (runs, corruptions, columns), NaN where there is no such set
+        [
+            [[*map(row["severities"].get, levels), row[key]] for row in map(run.entry["corruptions"].get, names)]
+            for run in runs
+        ],
+        float,
+    )
+    clean = np.array([run.entry["sets"].get("clean", {}).get(key) for run in runs], float)
+    top = _round_up(np.nanmax([0, *scores.ravel(), *clean]), 10)
+
+    maps = [
+        _heat_map(run.label, names, columns, own, (0, top), f"{score}, %")
+        for run, own in zip(runs, scores, strict=True)
+    ]
+    gains = scores[1:] - scores[0]
+    widest = _round_up(np.nanmax([0, *np.abs(gains).ravel()]), 1)
+    maps += [
+        _heat_map(f"{run.label} − {runs[0].label}", names, columns, own, (-widest, widest), f"{score}, points")
+        for run, own in zip(runs[1:], gains, strict=True)
+    ]
+    rows: list[list[Cell]] = [
+        [run.label, name, *row, run.status]
+        for run, own in zip(runs, scores.tolist(), strict=True)
+        for name, row in zip(names, own, strict=True)
+    ]
+    head = ["Model", "Corruption", *(f"severity {level}" for level in levels), "mean", "Status"]
+    table = Table("severities", f"{score} by corruption and severity", head, rows)
+    caption = "All models share one colour scale, and all differences another." if len(runs) > 1 else ""
+    yield Block("Corruption × severity", caption, heat_maps=maps, folded_tables=[table])
+
+    panels = []
+    for row, name in enumerate(names):
+        lines = [
+            ({0: start} if "clean" in entry["sets"] else {}) | dict(zip(map(int, levels), own[row], strict=False))
+            for start, own in zip(clean, scores, strict=True)
+        ]
+        panels.append(plots.curves(runs, name, lines, f"{score}, %", top))
+    yield Block("Severity curves", legend=plots.legend(runs), pictures=panels, layout="panels")
+
+
+def _round_up(value: float, step: int) -> int:
+    return step * max(1, int(np.ceil(value / step)))
+
+
+def _heat_map(
+    title: str, names: Sequence[str], columns: Sequence[str], values: np.ndarray, ends: tuple[int, int], unit: str
+) -> HeatMap:
+    low, high = ends
+    colours, sign = (colormaps["RdBu"], "+") if low else (colormaps["viridis"], "")
+
+    def cell(value: float) -> tuple[str, str, str]:
+        if np.isnan(value):
+            return "", "transparent", "inherit"
+        colour = colours((value - low) / (high - low))
+        luminance = np.dot(np.power(colour[:3], 2.2), (0.2126, 0.7152, 0.0722))
+        return f"{value:{sign}.1f}".replace("-", "−"), to_hex(colour), "#000" if luminance > 0.18 else "#fff"
+
+    rows = [(name, [cell(value) for value in row]) for name, row in zip(names, values, strict=True)]
+    scale = [to_hex(colour) for colour in colours(np.linspace(0, 1, 11))]
+    return HeatMap(title, columns, rows, scale, (str(low).replace("-", "−"), f"{high:{sign}d}"), unit)
