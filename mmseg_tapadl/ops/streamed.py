@@ -1,11 +1,13 @@
 """The ops in PyTorch, for any device, with backward passes that recompute instead of saving."""
 
 from collections.abc import Iterator
+from types import ModuleType
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from mmseg_tapadl.ops import depthwise, stencil
 from mmseg_tapadl.ops.plain import EPS
 from mmseg_tapadl.ops.precision import wide_dtype, widen
 
@@ -16,30 +18,19 @@ MIN_ROWS = 128  # fewer would spend more time on reading k and v than on multipl
 
 
 def tap_forward(x: Tensor, weights: Tensor) -> Tensor:
-    wide = widen(x)
-    out = wide * weights[..., :1]
-    for d in range(1, weights.shape[-1]):
-        out.addcmul_(_pool(wide, d), weights[..., d : d + 1])
-    return out.to(x.dtype)
+    return _pools(x).mix(widen(x), weights).to(x.dtype)
 
 
 def tap_backward(grad: Tensor, x: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
     """Each pool P is its own adjoint, so dx = Σ_d P_d(w_d·g) and dw_d = Σ_c g·P_d(x)."""
-    grad, wide = widen(grad), widen(x)
-    dx = grad * weights[..., :1]
+    pools, grad, wide = _pools(x), widen(grad), widen(x)
     dweights = [torch.linalg.vecdot(grad, wide)]
-    for d in range(1, weights.shape[-1]):
-        dx += _pool(grad * weights[..., d : d + 1], d)
-        dweights.append(_pool(wide, d).mul_(grad).sum(-1))
-    return dx.to(x.dtype), torch.stack(dweights, -1).to(weights.dtype)
+    dweights += [pools.pool(wide, d).mul_(grad).sum(-1) for d in range(1, weights.shape[-1])]
+    return pools.spread(grad, weights).to(x.dtype), torch.stack(dweights, -1).to(weights.dtype)
 
 
-def _pool(x: Tensor, dilation: int) -> Tensor:
-    channels = int(x.shape[-1])
-    kernel = x.new_full((channels, 1, 3, 3), 1 / 9)
-    return F.conv2d(x.permute(0, 3, 1, 2), kernel, padding=dilation, dilation=dilation, groups=channels).permute(
-        0, 2, 3, 1
-    )
+def _pools(x: Tensor) -> ModuleType:
+    return stencil if x.is_cpu else depthwise
 
 
 def attention_forward(
@@ -91,11 +82,11 @@ def attention_backward(
             dmean_map = _mean_map_gradient(mean_map, dsums[images], cut, raw)[:, None]
             dlogits = dscratch[: maps.numel()].view_as(maps)
             if v is None:
-                torch.mul(dmean_map, maps, out=dlogits)
+                dlogits.copy_(dmean_map)
             else:
-                torch.matmul(douts[:, :, rows], values.mT, out=dlogits).add_(dmean_map).mul_(maps)
+                torch.matmul(douts[:, :, rows], values.mT, out=dlogits).add_(dmean_map)
                 _accumulate(dvalues, douts[:, :, rows].mT, maps)
-            dlogits.addcmul_(maps, dlogits.sum(-1, keepdim=True), value=-1)
+            torch.ops.aten._softmax_backward_data.out(dlogits, maps, -1, maps.dtype, grad_input=dlogits)
             dq[images, :, rows] = (dlogits @ keys).mul_(scale)
             _accumulate(dkeys, queries[:, :, rows].mT, dlogits)
         dk[images] = dkeys.mT

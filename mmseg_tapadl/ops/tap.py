@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from mmseg_tapadl.errors import InputError
-from mmseg_tapadl.ops import plain, streamed
+from mmseg_tapadl.ops import depthwise, plain
 from mmseg_tapadl.ops.backends import check_backend, implementation
-from mmseg_tapadl.ops.precision import full_precision
+from mmseg_tapadl.ops.precision import full_precision, widen
 
 
 def tap_pool(x: Tensor, weights: Tensor, backend: str = "auto") -> Tensor:
@@ -23,7 +23,7 @@ def tap_pool(x: Tensor, weights: Tensor, backend: str = "auto") -> Tensor:
     """
     check_backend(backend)
     if torch.jit.is_tracing() or torch.onnx.is_in_onnx_export():  # other runtimes know no custom op
-        return streamed.tap_forward(x, weights)
+        return depthwise.mix(widen(x), weights).to(x.dtype)
     if x.ndim != 4 or x.shape[:-1] != weights.shape[:-1] or weights.shape[-1] < 1:
         raise InputError(
             f"tap_pool takes x [B, H, W, C] and weights [B, H, W, K], not {list(x.shape)} and {list(weights.shape)}."

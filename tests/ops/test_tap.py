@@ -3,6 +3,7 @@ import torch
 
 from mmseg_tapadl import ops
 from mmseg_tapadl.errors import InputError
+from mmseg_tapadl.ops import depthwise, streamed
 from tests.ops.oracle import DEVICES, DTYPES, assert_as_exact_as_plain, tap_inputs
 
 
@@ -21,6 +22,12 @@ def test_a_row_by_hand(backend):
 )
 def test_streamed_matches_float64(shape, branches, dtype, device):
     assert_as_exact_as_plain(ops.tap_pool, tap_inputs(shape, branches, dtype, device), "streamed")
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_the_form_for_other_devices_matches_float64(dtype, monkeypatch):
+    monkeypatch.setattr(streamed, "stencil", depthwise)
+    assert_as_exact_as_plain(ops.tap_pool, tap_inputs((2, 7, 3, 5), 5, dtype), "streamed")
 
 
 def test_gradients_match_finite_differences():
