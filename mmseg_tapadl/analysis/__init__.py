@@ -1,0 +1,1 @@
+"""Measurements of models: what they attend to, and what they cost."""

@@ -1,0 +1,120 @@
+"""Whole segmentors, with random weights, on one random image."""
+
+import gc
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import torch
+from mmengine.config import Config
+from mmengine.structures import PixelData
+from mmseg.registry import MODELS
+from mmseg.structures import SegDataSample
+from torch import Tensor
+
+from mmseg_tapadl.analysis.performance.measure import Row, Setting, peak_bytes, saved_bytes, timings
+from mmseg_tapadl.config import load_config
+from mmseg_tapadl.models.building import build_model
+from mmseg_tapadl.models.cost import multiply_adds
+
+GIB = 2**30
+
+# The model of MMSegmentation's segformer_mit-b5_8xb1-160k_cityscapes-1024x1024.py.
+SEGFORMER_B5 = dict(
+    type="EncoderDecoder",
+    backbone=dict(
+        type="MixVisionTransformer", embed_dims=64, num_heads=[1, 2, 5, 8], num_layers=[3, 6, 40, 3], drop_path_rate=0.1
+    ),
+    decode_head=dict(
+        type="SegformerHead",
+        in_channels=[64, 128, 320, 512],
+        in_index=[0, 1, 2, 3],
+        channels=256,
+        num_classes=19,
+        norm_cfg=dict(type="BN"),
+    ),
+)
+
+
+def without_tap_and_adl(cfg: Config) -> Config | None:
+    """None if the config has neither."""
+    plain = load_config(cfg)
+    backbone = plain.model.backbone
+    backbone.pop("tap", None)
+    backbone.type = {"TapFAN": "FAN", "TapMixVisionTransformer": "MixVisionTransformer"}.get(
+        backbone.type, backbone.type
+    )
+    plain.model.update({key: None for key in ("tap", "adl") if key in plain.model})
+    return None if plain.model == cfg.model else plain
+
+
+def model_times(configs: Mapping[str, Config], size: int, setting: Setting) -> Iterator[Row]:
+    """Inference ends at the head's logits. A training step is the loss, the backward pass and AdamW."""
+    models = {name: build_model(cfg).to(setting.device).eval() for name, cfg in configs.items()}
+    for name, model in models.items():
+        yield Row(f"Multiply-adds, {size} × {size}", name, multiply_adds(model, (3, size, size)) / 1e9, "G")
+
+    image = torch.randn(1, 3, size, size, device=setting.device)
+
+    def infer(model: Any) -> None:
+        with torch.no_grad(), setting.autocast():
+            model(image)
+
+    yield from timings(f"Inference, {size} × {size}", {name: partial(infer, m) for name, m in models.items()}, setting)
+    steps = {name: _training_step(model, size, setting) for name, model in models.items()}
+    yield from timings(f"Training step, {size} × {size}", steps, setting)
+
+
+def model_memory(name: str, cfg: Config, size: int, setting: Setting) -> Iterator[Row]:
+    """At twice `size`, at `size`, and at twice `size` with activation checkpointing where the backbone has it."""
+    large = f"{2 * size} × {2 * size}"
+    cases = {large: (cfg, 2 * size), f"{size} × {size}": (cfg, size)}
+    backbone = MODELS.get(cfg.model.backbone.type)
+    if any("with_cp" in inspect.signature(cls.__init__).parameters for cls in getattr(backbone, "__mro__", ())):
+        cases[f"{large}, with_cp"] = load_config(cfg, {"model.backbone.with_cp": True}), 2 * size
+    peaks = []
+    for case, (config, side) in cases.items():
+        gc.collect()  # earlier models must not count in a peak
+        saved, peak = _memory(build_model(config).to(setting.device), side, setting)
+        yield Row(f"Saved for backward, {name}", case, saved / GIB, "GiB")
+        if peak is not None:
+            peaks.append(Row(f"Peak in training, {name}", case, peak / GIB, "GiB"))
+    yield from peaks
+
+
+def _memory(model: Any, size: int, setting: Setting) -> tuple[int, int | None]:
+    saved = saved_for_backward(model, size, setting)
+    if setting.device.type != "cuda":
+        return saved, None
+    step = _training_step(model, size, setting)
+    step()  # creates AdamW's state
+    return saved, peak_bytes(step, setting.device)
+
+
+def saved_for_backward(model: Any, size: int, setting: Setting) -> int:
+    return saved_bytes(model, _objective(model, size, setting))
+
+
+def _objective(model: Any, size: int, setting: Setting) -> Callable[[], Tensor]:
+    image = torch.randn(1, 3, size, size, device=setting.device)
+    label = torch.randint(model.num_classes, (1, size, size), device=setting.device)
+    samples = [SegDataSample(gt_sem_seg=PixelData(data=label))]
+    model.train()
+
+    def objective() -> Tensor:
+        with setting.autocast():
+            return model.parse_losses(model(image, samples, mode="loss"))[0]
+
+    return objective
+
+
+def _training_step(model: Any, size: int, setting: Setting) -> Callable[[], None]:
+    objective, optimiser = _objective(model, size, setting), torch.optim.AdamW(model.parameters(), lr=1e-6)
+
+    def step() -> None:
+        objective().backward()
+        optimiser.step()
+        optimiser.zero_grad()
+
+    return step

@@ -1,0 +1,114 @@
+"""`mmseg-tapadl benchmark`: the time and memory of the ops and of whole models, side by side."""
+
+import argparse
+import itertools
+import json
+import platform
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+
+import torch
+from mmengine.config import Config
+
+from mmseg_tapadl.analysis.performance import networks, operators
+from mmseg_tapadl.analysis.performance.measure import Row, Setting
+from mmseg_tapadl.cli._arguments import add_cfg_options, positive
+from mmseg_tapadl.config import is_classification, load_config
+from mmseg_tapadl.errors import InputError
+from mmseg_tapadl.evaluation.terminal import grid
+from mmseg_tapadl.files import atomic_write
+from mmseg_tapadl.version import __version__
+
+PARTS = ("ops", "time", "memory")
+FORMAT = 1
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("config", nargs="?", default="fan_tapadl_cityscapes", help="a segmentor (default: %(default)s)")
+    add_cfg_options(parser)
+    parser.add_argument(
+        "--baseline", metavar="CONFIG", help="the model to time it against (default: stock SegFormer-B5)"
+    )
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="the parts to run")
+    parser.add_argument(
+        "--size",
+        type=positive,
+        default=512,
+        help="the image's side; ops and memory also take twice this (default: %(default)s)",
+    )
+    parser.add_argument("--repeats", type=positive, default=5, help="samples of each time (default: %(default)s)")
+    parser.add_argument("--device", choices=["cpu", "cuda"], help="default: the GPU if there is one")
+    parser.add_argument("--amp", action="store_true", help="measure in mixed precision")
+    parser.add_argument("--out", type=Path, metavar="FILE", help="also write the figures as JSON")
+
+
+def run(args: argparse.Namespace) -> None:
+    if not 64 <= args.size <= 2048:
+        raise InputError(f"--size must be from 64 to 2048, not {args.size}.")
+    if args.device == "cuda" and not torch.cuda.is_available():
+        raise InputError("--device cuda needs a GPU, and PyTorch sees none. Use --device cpu.")
+    if args.out and args.out.is_dir():
+        raise InputError(f"--out {args.out} is a folder. Name a file, such as {args.out / 'benchmark.json'}.")
+    setting = Setting(
+        torch.device(args.device or ("cuda" if torch.cuda.is_available() else "cpu")), args.amp, args.repeats
+    )
+    machine = f"{_hardware(setting.device)}; torch {torch.__version__}; {str(setting.dtype).removeprefix('torch.')}"
+    measurements = _measure(args, setting)
+    print(f"{machine}; batch 1; times are medians of {args.repeats}.", flush=True)
+
+    rows, threads = [], torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        for part in measurements:
+            for measure, group in itertools.groupby(list(part), lambda row: row.measure):
+                rows += (compared := list(group))
+                print(_table(measure, compared), flush=True)
+    finally:
+        torch.set_num_threads(threads)
+    if args.out:
+        result = dict(format=FORMAT, version=__version__, machine=machine, rows=[asdict(row) for row in rows])
+        with atomic_write(args.out) as path:
+            path.write_text(json.dumps(result, indent=2), encoding="utf-8")
+
+
+def _measure(args: argparse.Namespace, setting: Setting) -> list[Iterator[Row]]:
+    """Reads the configs now. Nothing is measured until its rows are asked for."""
+    name, cfg = Path(args.config).stem, _segmentor(args.config, args.cfg_options)
+    timed = {name: cfg}
+    if (plain := networks.without_tap_and_adl(cfg)) is not None:
+        timed["without TAP and ADL"] = plain
+    if args.baseline:
+        timed[f"baseline: {Path(args.baseline).stem}"] = _segmentor(args.baseline)
+    else:
+        timed["stock SegFormer-B5"] = Config(dict(model=networks.SEGFORMER_B5))
+
+    parts, side = [], args.size // 16
+    if "ops" in args.only:
+        parts.append(operators.tap_times(2 * side, setting))
+        parts += [operators.attention_times(tokens, setting) for tokens in (side**2, 4 * side**2)]
+    if "time" in args.only:
+        parts.append(networks.model_times(timed, args.size, setting))
+    if "memory" in args.only:
+        parts.append(networks.model_memory(name, cfg, args.size, setting))
+    return parts
+
+
+def _segmentor(config: str, options: dict | None = None) -> Config:
+    cfg = load_config(config, options)
+    if is_classification(cfg) or "decode_head" not in cfg.get("model", {}):
+        raise InputError(f"{config} is not a segmentor. The benchmark takes a config such as fan_tapadl_cityscapes.")
+    return cfg
+
+
+def _table(measure: str, rows: list[Row]) -> str:
+    cells = [[row.subject, row.value, row.spread, rows[0].value / row.value] for row in rows]
+    table = [[measure, rows[0].unit, "max − min", "first ÷ this"], *cells]
+    header, *body = (line if rows[0].spread is not None else [*line[:2], line[3]] for line in table)
+    return grid(header, body)
+
+
+def _hardware(device: torch.device) -> str:
+    if device.type == "cuda":
+        return f"{torch.cuda.get_device_name(device)}, wall time"
+    return f"{platform.machine()} CPU with {torch.backends.cpu.get_cpu_capability()}, CPU time on one thread"
