@@ -1,0 +1,39 @@
+"""Segment a photo, a folder or a video."""
+
+import argparse
+from pathlib import Path
+
+from mmseg_tapadl.cli._arguments import add_config
+from mmseg_tapadl.cli._data_arguments import add_inference
+from mmseg_tapadl.config import load_config
+from mmseg_tapadl.corruptions.apply import CHANNEL_ORDERS, check_set
+from mmseg_tapadl.engine import init_distributed
+from mmseg_tapadl.errors import InputError
+from mmseg_tapadl.workflows.predict.run import predict
+
+_DEFAULTS = dict(severity=3, seed=0, channel_order="bgr")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config(parser)
+    add_inference(parser)
+    parser.add_argument("input", type=Path, help="a photo, a video, or a folder of them")
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="for masks/ and overlays/")
+    group = parser.add_argument_group("a corrupted copy")
+    group.add_argument("--corruption", metavar="NAME", help="also segment a copy with this corruption, such as fog")
+    group.add_argument("--severity", type=int, metavar="1-5", help="default: 3")
+    group.add_argument("--seed", type=int, help="default: 0")
+    group.add_argument("--channel-order", choices=CHANNEL_ORDERS, help="default: bgr, as in the benchmark")
+
+
+def run(args: argparse.Namespace) -> None:
+    given = {key: getattr(args, key) for key in _DEFAULTS if getattr(args, key) is not None}
+    recipe = None
+    if args.corruption is not None:
+        recipe = dict(_DEFAULTS | given, corruption=args.corruption)
+        check_set(args.corruption, recipe["severity"])
+    elif given:
+        raise InputError(f"--{next(iter(given)).replace('_', '-')} has no effect without --corruption. Add that.")
+    cfg = load_config(args.config, args.cfg_options)
+    count = predict(cfg, args.checkpoint, args.input, args.out, recipe, init_distributed("none"), args.tta, args.amp)
+    print(f"Wrote the masks and overlays of {count} file{'s' * (count > 1)} to {args.out}")

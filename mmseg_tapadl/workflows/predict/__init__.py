@@ -1,0 +1,1 @@
+"""Masks and overlays for photos and videos."""
