@@ -2,6 +2,7 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from mmseg_tapadl.cli._arguments import add_config
 from mmseg_tapadl.cli._data_arguments import add_inference
@@ -11,7 +12,7 @@ from mmseg_tapadl.engine import init_distributed
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.workflows.predict.run import predict
 
-_DEFAULTS = dict(severity=3, seed=0, channel_order="bgr")
+_DEFAULTS: dict[str, Any] = dict(severity=3, seed=0, channel_order="bgr")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -4,6 +4,7 @@ import io
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import Literal
 
 import matplotlib.style
 import numpy as np
@@ -98,7 +99,7 @@ def against_cost(runs: Sequence[Run], costs: Sequence[float], scores: Sequence[E
 
 
 @contextmanager
-def _axes(width: float, height: float, layout: str | None = "constrained") -> Iterator[Axes]:
+def _axes(width: float, height: float, layout: Literal["constrained"] | None = "constrained") -> Iterator[Axes]:
     """Neither the user's matplotlibrc nor pyplot's back end has a say."""
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")

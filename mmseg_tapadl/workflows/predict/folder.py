@@ -38,7 +38,7 @@ class OutputFolder:
     def plan(self, source: Path) -> dict[str, Path]:
         """Output name, without a suffix -> photo or video. A name is the input's stem wherever that is free."""
         files = {file: file.relative_to(source if source.is_dir() else source.parent) for file in self._find(source)}
-        folders = {_folded(parent) for name in (*files.values(), *self.sources) for parent in Path(name).parents}
+        folders = {_folded(parent) for name in (*files.values(), *map(Path, self.sources)) for parent in name.parents}
         stems = Counter(_folded(relative.with_suffix("")) for relative in files.values())
         earlier = {origin: name for name, origin in self.sources.items()}
         taken, planned = {_folded(name) for name in self.sources}, {}
