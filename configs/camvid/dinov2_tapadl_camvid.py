@@ -18,4 +18,4 @@ optim_wrapper = dict(
     optimizer=dict(lr=3e-5),
     paramwise_cfg=dict(custom_keys={"decode_head": dict(lr_mult=60.0), ".tap.": dict(lr_mult=60.0, decay_mult=0.0)}),
 )
-train_cfg = dict(max_iters=500, val_interval=500)
+train_cfg = dict(max_iters=300, val_interval=300)

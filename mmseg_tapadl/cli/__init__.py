@@ -5,6 +5,8 @@ import importlib
 import sys
 from collections.abc import Sequence
 
+from mmseg_tapadl.compat.installation import installed, mixture
+from mmseg_tapadl.compat.noise import quiet
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.version import __version__
 
@@ -17,7 +19,11 @@ COMMANDS = {
     "predict": "segment a photo, a folder or a video",
     "corrupt": "write a corrupted copy of a data set",
     "submit": "write the zip for the ACDC or Cityscapes server",
+    "attention": "show and measure where a model's attention goes, clean and corrupted",
+    "sweep": "train and score variants of a config over several seeds",
     "benchmark": "measure the time and memory of ops and models",
+    "export": "write a model as ONNX, or its weights as safetensors",
+    "doctor": "print versions, devices and the chosen kernels, and find faults in the installation",
 }
 
 
@@ -33,8 +39,11 @@ def main(argv: Sequence[str] | None = None) -> None:
             command = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
             command.add_arguments(subparser)
     args = parser.parse_args(argv)
+    if args.command != "doctor" and mixture(installed()):
+        print("mmseg-tapadl: warning: the OpenMMLab stack is mixed. Run `mmseg-tapadl doctor`.", file=sys.stderr)
     try:
-        command.run(args)
+        with quiet():
+            command.run(args)
     except (InputError, OSError) as error:
         # A loader worker's error arrives with the worker's traceback in front of its message.
         message = str(error).rpartition(f"{type(error).__name__}: ")[2] if "Traceback (" in str(error) else error

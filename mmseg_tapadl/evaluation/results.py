@@ -57,7 +57,7 @@ def add_entry(folder: Path, key: str, entry: Mapping[str, Any]) -> dict[str, Any
     if any(old["model"].get("weights_sha256") != entry["model"]["weights_sha256"] for old in entries.values()):
         _set_aside(path, "was of other weights")
         entries = {}
-    text = _dumps({"version": VERSION, **entries, key: entry})
+    text = dumps({"version": VERSION, **entries, key: entry})
     with atomic_write(path) as partial:
         partial.write_text(text + "\n", encoding="ascii")
     return json.loads(text)[key]
@@ -77,12 +77,12 @@ def _set_aside(path: Path, reason: str) -> None:
     print(f"The earlier {path} {reason}, and is now {kept.name}.", file=sys.stderr)
 
 
-def _dumps(value: Any, indent: str = "\n") -> str:
+def dumps(value: Any, indent: str = "\n") -> str:
     """Strict JSON, with null for NaN, and with each list of numbers on one line."""
     inner = indent + " "
     if isinstance(value, Mapping) and value:
-        members = (f"{inner}{json.dumps(str(key))}: {_dumps(item, inner)}" for key, item in value.items())
+        members = (f"{inner}{json.dumps(str(key))}: {dumps(item, inner)}" for key, item in value.items())
         return "{" + ",".join(members) + indent + "}"
     if isinstance(value, list | tuple):
-        return "[" + ", ".join(_dumps(item, indent) for item in value) + "]"
+        return "[" + ", ".join(dumps(item, indent) for item in value) + "]"
     return json.dumps(None if isinstance(value, float) and not math.isfinite(value) else value)

@@ -1,0 +1,1 @@
+"""Where attention goes, and how a corruption moves it."""

@@ -1,0 +1,24 @@
+"""`mmseg-tapadl demo`."""
+
+import argparse
+from pathlib import Path
+
+from mmseg_tapadl.cli._arguments import positive
+from mmseg_tapadl.workflows.demo.run import run_demo
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--work-dir", type=Path, default=Path("work_dirs/demo"), metavar="DIR", help="default: %(default)s"
+    )
+    parser.add_argument("--steps", type=positive, default=400, metavar="N", help="of training (default: %(default)s)")
+
+
+def run(args: argparse.Namespace) -> None:
+    report = run_demo(args.work_dir, args.steps)
+    print(
+        "\nThe data is synthetic: these scores show that the tools work, and are not Cityscapes or ACDC scores.",
+        f"Pictures of photo, label and prediction: {args.work_dir / 'pictures'}",
+        f"Report: {report}",
+        sep="\n",
+    )

@@ -1,0 +1,1 @@
+"""Jobs that join training, scoring and analysis."""

@@ -1,0 +1,1 @@
+"""The attention analysis, from configs and checkpoints to figures and JSON."""

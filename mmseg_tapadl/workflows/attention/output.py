@@ -1,0 +1,84 @@
+"""The folder that the analysis writes: figures, and attention.json, which the report reads."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from mmseg_tapadl.analysis.attention import charts, pictures
+from mmseg_tapadl.analysis.attention.findings import Findings
+from mmseg_tapadl.analysis.plotting import figure_style, save_figure
+from mmseg_tapadl.evaluation.provenance import plain, versions
+from mmseg_tapadl.evaluation.results import dumps
+from mmseg_tapadl.files import atomic_write
+
+VERSION = 1
+FILE_NAME = "attention.json"
+_COLUMNS = dict(
+    stability="stability",
+    head_similarity="head similarity",
+    concentration="share on the top 10% of keys",
+    distance="distance (pixels)",
+)
+_FIGURES = dict(
+    maps=("Attention maps", "The mean over heads. A bright column is a token that most queries attend to."),
+    heads=("Each head's map", "The same block, head by head."),
+    received=("Tokens that receive the attention", "Summed over queries, in the same block."),
+    points=("Sampling points", "Where deformable attention reads its keys. A point's area is the attention it gets."),
+    pooling=("The pooling that TAP picked", "Each token's heaviest branch."),
+    stability=("Stability", "The cosine between a head's clean and corrupted map, over all photos."),
+    layers=("Similarity, concentration and distance", "Means over all photos. The dotted line is uniform attention."),
+    branches=("TAP's branch weights", "Means over all tokens and photos."),
+    masks=("Predicted masks", "One photo under each corruption, and one of each condition where given."),
+)
+
+
+def write(
+    out: Path, models: Sequence[Findings], masks: Mapping[str, Sequence[np.ndarray]], settings: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Returns what attention.json holds. That file goes last, so it never names the figures of another run."""
+    (out / FILE_NAME).unlink(missing_ok=True)
+    figures = {}
+    with figure_style():
+        for name, figure in _draw(models, masks):
+            save_figure(figure, out / f"{name}.png")
+            figures[name] = dict(file=f"{name}.png", title=_FIGURES[name][0], caption=_FIGURES[name][1])
+    options = settings["options"]
+    blocks = ", ".join(dict.fromkeys(str(model.pictured) for model in models))
+    content = dict(
+        version=VERSION,
+        caption=(
+            f"{settings['images']} photos ({settings['dataset']}), clean and with {options['corruption']} at severity "
+            f"{options['severity']}. The pictures show block {blocks} on {Path(settings['example']).name}."
+        ),
+        table=dict(
+            columns=["model", *_COLUMNS.values()], rows=[[m.name, *map(m.summary().get, _COLUMNS)] for m in models]
+        ),
+        figures=list(figures.values()),
+        settings=settings,
+        versions=versions(),
+        models=[model.as_json() for model in models],
+    )
+    with atomic_write(out / FILE_NAME) as partial:
+        partial.write_text(dumps(plain(content)) + "\n", encoding="ascii")
+    return content
+
+
+def _draw(models: Sequence[Findings], masks: Mapping[str, Sequence[np.ndarray]]) -> Iterator[tuple[str, Figure]]:
+    with_tap = [model for model in models if model.example.branches]
+    deformable = [model for model in models if model.example.layers[model.pictured].geometry.points is not None]
+    drawn = dict(
+        maps=(pictures.mean_maps, models),
+        heads=(pictures.head_maps, models),
+        received=(pictures.received, models),
+        points=(pictures.sampling_points, deformable),
+        pooling=(pictures.pooling, with_tap),
+        stability=(charts.stability, models),
+        layers=(charts.layers, models),
+        branches=(charts.branches, with_tap),
+    )
+    yield from ((name, draw(shown)) for name, (draw, shown) in drawn.items() if shown)
+    if masks:
+        yield "masks", pictures.masks([model.name for model in models], masks)

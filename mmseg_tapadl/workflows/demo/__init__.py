@@ -1,0 +1,1 @@
+"""The demo: synthetic street scenes, and a small model that learns them."""

@@ -1,0 +1,1 @@
+"""Training and scoring named variants of a config over several seeds."""

@@ -1,0 +1,102 @@
+"""What a sweep consists of, from a definition file or a plain config."""
+
+import difflib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config
+
+from mmseg_tapadl.config import load_config
+from mmseg_tapadl.errors import InputError, check_choice
+from mmseg_tapadl.evaluation.benchmark import Options
+from mmseg_tapadl.evaluation.run import BENCHMARKS
+
+_SETTINGS = ("config", "overrides", "arms", "seeds", "benchmarks", "options", "attention")
+_BENCHMARKS = list(dict.fromkeys(name for task in BENCHMARKS.values() for name in task))
+_TEST_FLAGS = ("benchmark", "key", *(option.name for option in fields(Options)))
+
+
+@dataclass
+class Sweep:
+    """
+    Attributes:
+        arms: each arm's whole config, by its name.
+        benchmarks: the flags of `mmseg-tapadl test`, by the entry's key in results.json.
+        attention: the flags of `mmseg-tapadl attention`, if that is to run too.
+    """
+
+    arms: dict[str, Config]
+    seeds: list[int]
+    benchmarks: dict[str, dict[str, Any]]
+    attention: dict[str, Any] | None = None
+
+
+def read_sweep(
+    source: str,
+    arms: Mapping[str, Mapping[str, Any]] | None = None,
+    seeds: Sequence[int] | None = None,
+    benchmarks: Sequence[str] | None = None,
+    options: Mapping[str, Any] | None = None,
+) -> Sweep:
+    """`arms`, `seeds` and `benchmarks` replace the definition's. `options` change the config of every arm.
+
+    An arm without overrides of its own that the definition knows is the definition's arm.
+    """
+    cfg = load_config(source)
+    given = cfg.to_dict() if "arms" in cfg or "model" not in cfg else {"config": cfg.filename}
+    for name in given.keys() - _SETTINGS:  # the file may have variables of its own
+        for meant in difflib.get_close_matches(name, set(_SETTINGS) - given.keys(), cutoff=0.85):
+            raise InputError(f"{source} sets `{name}`, which a sweep does not read. Did you mean `{meant}`?")
+    defined = given.get("arms") or {}
+    if not isinstance(defined, dict) or not all(isinstance(overrides, dict) for overrides in defined.values()):
+        raise InputError(f'{source}: `arms` must map each name to its overrides, as in {{"plain": {{"key": 1}}}}.')
+    for name, overrides in (arms or {}).items():
+        if defined and not overrides:
+            check_choice("--arm", name, [str(each) for each in defined])
+    chosen = {str(name): overrides for name, overrides in defined.items()}
+    chosen = {name: overrides or chosen.get(name, {}) for name, overrides in arms.items()} if arms else chosen
+    if not chosen:
+        raise InputError(f"{source} defines no `arms`. Give each as --arm NAME KEY=VALUE ...")
+
+    seeds = given.get("seeds", [0, 1, 2]) if seeds is None else seeds
+    valid = isinstance(seeds, list | tuple) and all(isinstance(seed, int) and 0 <= seed < 2**31 for seed in seeds)
+    if not valid or not seeds or len(set(seeds)) < len(seeds):
+        raise InputError(f"`seeds` must be a list of different whole numbers from 0, not {seeds!r}.")
+    folder, shared = Path(cfg.filename).parent, {**given.get("overrides", {}), **(options or {})}
+    return Sweep(
+        {name: _arm_config(name, {"config": given.get("config"), **chosen[name]}, folder, shared) for name in chosen},
+        list(seeds),
+        _benchmarks(benchmarks or given.get("benchmarks", ["clean"]), given.get("options", {})),
+        given.get("attention"),
+    )
+
+
+def _arm_config(name: str, overrides: dict[str, Any], folder: Path, options: Mapping[str, Any] | None) -> Config:
+    config = overrides.pop("config")
+    if not isinstance(config, str):
+        raise InputError(f"The arm {name} has no config. Set `config` in the sweep's definition.")
+    cfg = load_config(folder / config if (folder / config).is_file() else config, options)
+    for key in overrides:  # a misspelt key would train the same model under two names
+        if key.partition(".")[0] not in cfg and "." in key:
+            raise InputError(f"The arm {name} sets {key}, but {config} has no `{key.partition('.')[0]}`.")
+    try:
+        return load_config(cfg, overrides)
+    except InputError as error:
+        raise InputError(f"The arm {name} does not fit {config}: {error.__cause__}") from error
+
+
+def _benchmarks(listed: Any, options: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    if not isinstance(listed, list | tuple) or not listed:
+        raise InputError(f'`benchmarks` must be a list such as ["clean", "acdc"], not {listed!r}.')
+    found: dict[str, dict[str, Any]] = {}
+    for each in listed:
+        flags = {**options, **(each if isinstance(each, dict) else {"benchmark": each})}
+        for name in flags:
+            check_choice("A benchmark's option", name, _TEST_FLAGS)
+        check_choice("benchmark", flags.setdefault("benchmark", "clean"), _BENCHMARKS)
+        key = flags.setdefault("key", flags["benchmark"])
+        if found.setdefault(key, flags) is not flags:
+            raise InputError(f"Two of the `benchmarks` are called {key}. Give one a `key` of its own.")
+    return found

@@ -1,0 +1,77 @@
+import json
+
+import pytest
+import torch
+from PIL import Image
+
+from mmseg_tapadl import corruptions
+from mmseg_tapadl.analysis import plotting
+from mmseg_tapadl.cli import main
+from mmseg_tapadl.config import load_config
+from mmseg_tapadl.evaluation.report import write_report
+from mmseg_tapadl.models.building import build_model
+from tests import classifiers, layouts, segmentors
+from tests.attach.backbones import DAT, FAN
+
+
+def saved(folder, name, cfg):
+    torch.manual_seed(0)
+    torch.save(build_model(cfg).state_dict(), folder / f"{name}.pth")
+    cfg.dump(folder / f"{name}.py")
+    return [str(folder / f"{name}.py"), str(folder / f"{name}.pth")]
+
+
+def segmentor(**model):
+    cfg = segmentors.config()
+    cfg.model.backbone = dict(type="FAN", arch=FAN)
+    return load_config(cfg, {f"model.{key}": value for key, value in model.items()})
+
+
+def written(folder):
+    content = json.loads((folder / "attention.json").read_bytes())
+    assert all(Image.open(folder / figure["file"]).width > 100 * plotting.WIDTH for figure in content["figures"])
+    return content, {figure["file"].removesuffix(".png") for figure in content["figures"]}
+
+
+def test_two_segmentors_side_by_side_end_in_the_report(tmp_path, monkeypatch):
+    monkeypatch.setitem(corruptions.PROTOCOLS, "paper", {"contrast": (1,)})
+    stock = saved(tmp_path, "stock", segmentor())
+    windows = dict(mode="slide", crop_size=(32, 48), stride=(32, 32))
+    ours = saved(tmp_path, "ours", segmentor(type="TapAdlEncoderDecoder", tap={}, test_cfg=windows))
+    data = ["--data-root", str(layouts.cityscapes(tmp_path / "c")), "--acdc-root", str(layouts.acdc(tmp_path / "a"))]
+    main(["attention", *stock, *ours, *data, "--names", "$x^$", "_<b>", "--max-images", "3", "--out", str(tmp_path)])
+    content, figures = written(tmp_path)
+    assert figures == {"maps", "heads", "received", "pooling", "stability", "layers", "branches", "masks"}
+    assert [row[0] for row in content["table"]["rows"]] == ["$x^$", "_<b>"]
+    for model, has_tap in zip(content["models"], (False, True), strict=True):
+        stability = torch.tensor([block["stability"] for block in model["blocks"]], dtype=torch.float64)
+        assert stability.shape == (2, 3, 2)  # blocks, photos, heads
+        assert model["stability"] == pytest.approx(stability.mean().item())
+        assert model["stability"] < 1
+        assert ("branch_weights" in model["blocks"][0]) == has_tap
+    write_report([], tmp_path / "report.html", [tmp_path])
+    assert "_&lt;b&gt;" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_dat_classifier_shows_its_sampling_points(tmp_path):
+    cfg = classifiers.config()
+    cfg.test_dataloader.dataset.pipeline[1].scale = cfg.test_dataloader.dataset.pipeline[2].crop_size = 64
+    cfg.model = dict(type="ImageClassifier", backbone=dict(type="DAT", arch=DAT, img_size=64, window_size=2))
+    classifiers.class_folders(tmp_path / "data/val", count=1)
+    main(["attention", *saved(tmp_path, "dat", cfg), "--data-root", str(tmp_path / "data"), "--out", str(tmp_path)])
+    content, figures = written(tmp_path)
+    assert figures == {"maps", "heads", "received", "points", "stability", "layers"}
+    assert content["settings"]["images"] == 4
+
+
+def test_mistakes_are_named(tmp_path):
+    photo = str(layouts.save(layouts.scene("a")[0], tmp_path / "photo.png"))
+    fan, cnn = saved(tmp_path, "fan", segmentor()), saved(tmp_path, "cnn", segmentors.config())
+    for arguments, message in [
+        ([fan[0], "--photos", photo], "CONFIG CHECKPOINT"),
+        ([*fan, "--photos", str(tmp_path / "none")], "neither a photo"),
+        ([*fan, "--photos", photo, "--block", "2"], "Choose from 0, 1"),
+        ([*cnn, "--photos", photo], "no transformer block"),
+    ]:
+        with pytest.raises(SystemExit, match=message):
+            main(["attention", *arguments, "--out", str(tmp_path / "out")])

@@ -1,0 +1,102 @@
+import csv
+import shlex
+import statistics
+from pathlib import Path
+
+import pytest
+from mmengine.config import Config
+
+from mmseg_tapadl.cli import main
+from mmseg_tapadl.config import CONFIGS
+from mmseg_tapadl.evaluation import read_result
+from mmseg_tapadl.workflows.sweep.definition import read_sweep
+from tests import layouts
+
+TINY = str(Path(__file__).parents[1] / "engine/tiny_segmentor.py")
+
+
+@pytest.fixture
+def sweep(tmp_path, capsys):
+    root = layouts.cityscapes(tmp_path / "data", dict(train=2, val=2))
+
+    def run(*arguments, definition=None, source=TINY):
+        if definition is not None:
+            source = tmp_path / "mine.py"
+            source.write_text(f"config = {TINY!r}\n{definition}", encoding="utf-8")
+        capsys.readouterr()
+        main(["sweep", str(source), "--data-root", str(root), "--work-dir", str(tmp_path / "my work"), *arguments])
+        return capsys.readouterr().out
+
+    return run
+
+
+def test_a_sweep_trains_scores_summarises_and_skips_what_is_finished(sweep, tmp_path):
+    definition = """
+overrides = {"train_cfg.max_iters": 2, "val_cfg": None, "param_scheduler": None}
+arms = {"plain": {}, "=with $TAP$": {"model.type": "TapAdlEncoderDecoder", "model.tap": dict(num_branches=2)}}
+seeds = [0, 1]
+"""
+    printed, work = sweep(definition=definition), tmp_path / "my work"
+    scores = [read_result(work / f"plain/seed{seed}")["clean"] for seed in (0, 1)]
+    assert scores[0]["model"]["weights_sha256"] != scores[1]["model"]["weights_sha256"]
+    values = [entry["mIoU"] for entry in scores]
+    assert f"{statistics.mean(values):.2f} ± {statistics.stdev(values):.2f}" in printed
+    rows = list(csv.reader((work / "runs.csv").read_text(encoding="utf-8-sig").splitlines()))
+    assert rows[1:3] == [["plain", "0", str(values[0])], ["'=with $TAP$", "0", rows[2][2]]]
+    assert (work / "summary.png").stat().st_size > 0
+
+    for path in work.glob("plain/*/*.pth"):
+        path.unlink()
+    assert sweep("--print-commands", definition=definition) == ""
+    assert "Iter(train)" not in sweep(definition=definition)
+    with pytest.raises(SystemExit, match=r"another `optim_wrapper\.optimizer\.lr`"):
+        sweep("--cfg-options", "optim_wrapper.optimizer.lr=0.5", definition=definition)
+
+    more = definition + 'attention = dict(corruption="contrast", no_masks=True)\nbenchmarks = ["clean"]'
+    lines = sweep("--print-commands", "--seeds", "0", definition=more).splitlines()
+    assert [[step.split()[1] for step in line.split(" && ")] for line in lines] == [
+        ["train", "test", "attention"],
+        ["attention"],
+    ]
+    assert "attention stability" in sweep("--seeds", "0", "--arm", "=with $TAP$", definition=more)
+    assert sweep("--print-commands", "--seeds", "0", "--arm", "=with $TAP$", definition=more) == ""
+    fewer = definition + "options = dict(max_images=1)"
+    assert "--max-images=1" in sweep("--print-commands", "--seeds", "1", "--arm", "=with $TAP$", definition=fewer)
+
+
+def test_arms_on_the_command_line_print_as_safe_commands(sweep, tmp_path):
+    arms = ["--arm", "a; $(b)", "optim_wrapper.optimizer.lr=0.5", "--arm", "same"]
+    lines = sweep(*arms, "--seeds", "7", "--print-commands", "srun -n 8", "--launcher", "slurm").splitlines()
+    train, test = map(shlex.split, lines[0].split(" && "))
+    assert len(lines) == 2
+    assert train[:5] == ["srun", "-n", "8", "mmseg-tapadl", "train"]
+    assert {"--name=a; $(b)", str(tmp_path / "my work/a_b/seed7/iter_8.pth"), "slurm"} <= set(test)
+    cfg = Config.fromfile(train[5])
+    assert (cfg.optim_wrapper.optimizer.lr, cfg.randomness.seed) == (0.5, 7)
+    assert not list(tmp_path.rglob("*.pth"))
+
+
+@pytest.mark.parametrize(
+    ("definition", "message"),
+    [
+        ("", "defines no `arms`"),
+        ("arms = ['a']", "`arms` must map"),
+        ("arms = dict(a={})\nseed = [1]", "Did you mean `seeds`"),
+        ("arms = dict(a={})\nseeds = [1, 1]", "different whole numbers"),
+        ("arms = dict(a={'modle.tap': None})", "has no `modle`"),
+        ("arms = {'a b': {}, 'A_b': {}}", "share the folder"),
+        ("arms = dict(a={})\nbenchmarks = ['clean', dict(split='test')]", "`key` of its own"),
+        ("arms = dict(a={})\nbenchmarks = ['acdcc']", "acdcc"),
+        ("arms = dict(a={})\noptions = dict(images=3)", "images"),
+    ],
+)
+def test_mistakes_are_named_before_anything_trains(sweep, tmp_path, definition, message):
+    with pytest.raises(SystemExit, match=message):
+        sweep(definition=definition)
+    assert not list(tmp_path.rglob("*.pth"))
+
+
+@pytest.mark.parametrize("path", sorted(CONFIGS.glob("sweeps/*.py")), ids=lambda path: path.stem)
+def test_the_arms_of_a_shipped_sweep_differ(path):
+    arms = [repr(cfg.to_dict()) for cfg in read_sweep(path.stem).arms.values()]
+    assert len(set(arms)) == len(arms) > 1
