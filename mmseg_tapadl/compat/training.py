@@ -1,8 +1,5 @@
 """Where training has to work around MMEngine, or to bridge its two release lines."""
 
-import logging
-import re
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,35 +7,10 @@ from typing import Any
 from mmengine.config import config
 from mmengine.runner import IterBasedTrainLoop
 
-_NOISY_RECORDS = re.compile(
-    "Hooks will be executed|Distributed training is not used|paramwise_options --|Exp name: |Advance dataloader"
-    '|"FileClient" will be deprecated|"HardDiskBackend" is the alias|The prefix is not set in metric'
-    "|Resumed iteration number is not divisible"  # our checkpoints hold the pending gradients
-)
-_NOISY_WARNINGS = (
-    "``build_loss`` would be deprecated",
-    "Default ``avg_non_ignore`` is False",
-    "The draw is False",
-    "`broadcast_buffers` is deprecated",
-    "Grad strides do not match bucket view strides",  # of depthwise kernels, in a dimension of size 1
-    r"Detected call of `scheduler\.step\(\)` before",  # as it must be when gradients are accumulated
-    r"`torch\.cuda\.amp\.GradScaler",
-    r"torch\.get_autocast_gpu_dtype",
-    "Setting (OMP|MKL)_NUM_THREADS",
-)
-
-
-def is_useful(record: logging.LogRecord) -> bool:
-    """A log filter that drops what MMEngine says on every run, and which no user can act on."""
-    return not _NOISY_RECORDS.match(str(record.msg))
-
 
 @contextmanager
-def quiet_and_quick() -> Iterator[None]:
-    """Hide the stack's warnings about its own code, and lay out each config text once.
-
-    The Runner passes the same text through yapf three times as it starts, which takes seconds.
-    """
+def formatting_once() -> Iterator[None]:
+    """The Runner passes the same config text through yapf three times as it starts, which takes seconds."""
     format_code = config.FormatCode
     formatted: dict[str, Any] = {}
 
@@ -49,10 +21,7 @@ def quiet_and_quick() -> Iterator[None]:
 
     config.FormatCode = format_once
     try:
-        with warnings.catch_warnings():
-            for message in _NOISY_WARNINGS:
-                warnings.filterwarnings("ignore", message)
-            yield
+        yield
     finally:
         config.FormatCode = format_code
 

@@ -106,9 +106,8 @@ def _export_ranks(launcher: str, gpus: int) -> None:
         raise InputError(f"This machine has {gpus} GPUs and at least {local_rank + 1} processes. Start one per GPU.")
     if launcher == "slurm" and "MASTER_ADDR" not in os.environ:
         nodes = os.environ.get("SLURM_STEP_NODELIST") or os.environ["SLURM_NODELIST"]
-        os.environ["MASTER_ADDR"] = subprocess.check_output(["scontrol", "show", "hostname", nodes], text=True).split()[
-            0
-        ]
+        names = subprocess.check_output(["scontrol", "show", "hostname", nodes], text=True)
+        os.environ["MASTER_ADDR"] = names.split()[0]
     if "MASTER_ADDR" not in os.environ:
         raise InputError(f"--launcher {launcher} needs MASTER_ADDR. Set it to the name of the machine with rank 0.")
     # Jobs that share a machine need different ports.

@@ -20,7 +20,10 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
 
 from mmseg_tapadl import checkpoints
-from mmseg_tapadl.compat.training import continue_with, is_useful
+from mmseg_tapadl.checkpoints.reading import weights_of
+from mmseg_tapadl.checkpoints.translate import translate
+from mmseg_tapadl.compat.noise import is_useful
+from mmseg_tapadl.compat.training import continue_with
 from mmseg_tapadl.engine import state
 from mmseg_tapadl.engine.distributed import average_in_rank_order
 from mmseg_tapadl.engine.loader import SeekableLoader
@@ -29,6 +32,7 @@ from mmseg_tapadl.engine.precision import for_this_device
 from mmseg_tapadl.engine.signals import start_worker
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.files import atomic_write
+from mmseg_tapadl.models.building import drop_starting_weights
 from mmseg_tapadl.version import __version__
 
 
@@ -41,22 +45,6 @@ def naming_mistakes(setting: str) -> Iterator[None]:
         raise
     except (AssertionError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{setting} cannot be built: {type(error).__name__}: {error}") from error
-
-
-def _without_pretrained(settings: Any) -> Any:
-    """A model's config that names no file of starting weights, which timm would fetch even as the model is built."""
-    if isinstance(settings, list):
-        return [_without_pretrained(item) for item in settings]
-    if not isinstance(settings, dict):
-        return settings
-    settings = type(settings)({key: _without_pretrained(value) for key, value in settings.items()})
-    if settings.get("type") == "Pretrained":
-        settings["checkpoint"] = None
-    elif str(settings.get("type")).endswith("TIMMBackbone"):
-        settings.update(pretrained=False, checkpoint_path="")
-    elif isinstance(settings.get("pretrained"), str):
-        settings["pretrained"] = None
-    return settings
 
 
 class ResumableRunner(Runner):
@@ -95,7 +83,7 @@ class ResumableRunner(Runner):
 
     def build_model(self, model: dict) -> nn.Module:
         if self._resume or self._load_from:  # a whole model's weights follow, so pretrained ones need not be at hand
-            model = _without_pretrained(model)
+            drop_starting_weights(model := copy.deepcopy(model))
         return super().build_model(model)
 
     def wrap_model(self, model_wrapper_cfg: dict | None, model: nn.Module) -> nn.Module:
@@ -145,18 +133,23 @@ class ResumableRunner(Runner):
         with naming_mistakes("`param_scheduler`"):
             return super().build_param_scheduler(scheduler)
 
-    def _init_model_weights(self) -> None:
-        if self.checkpoint:
-            return
+    def _start_weights(self) -> None:
+        """Runs before `EMAHook` copies the model, because published weights can add a buffer to it."""
         model = state.bare_model(self)
+        if self.checkpoint:  # translating adds that buffer again
+            translate(weights_of(self.checkpoint, self.source), model)
+            return
         checkpoints.initialise(model)
         if self._load_from:
             checkpoints.load_weights(model, self._load_from, training=True)
         for value in model.state_dict().values():
             if isinstance(value, torch.Tensor):
                 broadcast(value)
-        if self._load_from:
-            self.call_hook("after_load_checkpoint", checkpoint={"meta": {}, "state_dict": model.state_dict()})
+
+    def _init_model_weights(self) -> None:
+        if self._load_from and not self.checkpoint:
+            weights = state.bare_model(self).state_dict()
+            self.call_hook("after_load_checkpoint", checkpoint={"meta": {}, "state_dict": weights})
 
     def load_or_resume(self) -> None:
         if self.checkpoint:
@@ -165,7 +158,9 @@ class ResumableRunner(Runner):
             self.checkpoint = None
 
     def call_hook(self, fn_name: str, **kwargs: Any) -> None:
-        if fn_name.endswith("_train_iter") and not isinstance(self.train_loop, IterBasedTrainLoop):
+        if fn_name == "before_run":
+            self._start_weights()
+        elif fn_name.endswith("_train_iter") and not isinstance(self.train_loop, IterBasedTrainLoop):
             # The loop counts from 0 also when it resumes inside an epoch.
             kwargs["batch_idx"] = self.iter - self.epoch * len(self.train_dataloader)
         super().call_hook(fn_name, **kwargs)

@@ -12,7 +12,8 @@ from mmengine.config import Config
 from mmengine.hooks import CheckpointHook
 
 from mmseg_tapadl import checkpoints
-from mmseg_tapadl.compat.training import quiet_and_quick
+from mmseg_tapadl.compat.noise import quiet
+from mmseg_tapadl.compat.training import formatting_once
 from mmseg_tapadl.config import is_classification
 from mmseg_tapadl.engine import state
 from mmseg_tapadl.engine.distributed import init_distributed, on_first_rank, reporting_lost_ranks
@@ -37,7 +38,7 @@ def train(cfg: Config) -> Path | None:
     init_distributed(cfg.launcher, backend=dist_cfg.get("backend", "nccl"), timeout=dist_cfg.get("timeout"))
     saver = _saver(cfg)
     try:
-        with quiet_and_quick(), reporting_lost_ranks(), ExitStack() as stack:
+        with quiet(), formatting_once(), reporting_lost_ranks(), ExitStack() as stack:
             on_first_rank(stack.enter_context, saver.folder.claimed())
             runner = _build(cfg, saver)
             stack.callback(_release, runner)

@@ -39,10 +39,27 @@ def build_model(cfg: Config) -> Any:
     settings = copy.deepcopy(cfg.model)
     if cfg.get("data_preprocessor"):
         settings.setdefault("data_preprocessor", copy.deepcopy(cfg.data_preprocessor))
-    backbone = settings.get("backbone") or {}
-    if str(backbone.get("type")).endswith("TIMMBackbone"):
-        backbone.update(pretrained=False, checkpoint_path="")
+    drop_starting_weights(settings, keep_init_cfg=True)
     with DefaultScope.overwrite_default_scope(scope):
         model = revert_sync_batchnorm(MODELS.build(settings))
     model.cfg = cfg
     return model
+
+
+def drop_starting_weights(settings: Any, keep_init_cfg: bool = False) -> None:
+    """Make a model's config name no starting weights.
+
+    timm fetches its own as the model is built. The others, which `keep_init_cfg` spares, wait for `init_weights()`.
+    """
+    if not isinstance(settings, dict | list):
+        return
+    for item in settings.values() if isinstance(settings, dict) else settings:
+        drop_starting_weights(item, keep_init_cfg)
+    if isinstance(settings, list):
+        return
+    if str(settings.get("type")).endswith("TIMMBackbone"):
+        settings.update(pretrained=False, checkpoint_path="")
+    elif not keep_init_cfg and settings.get("type") == "Pretrained":
+        settings["checkpoint"] = None
+    elif not keep_init_cfg and isinstance(settings.get("pretrained"), str):
+        settings["pretrained"] = None

@@ -32,10 +32,8 @@ def test_signal_to_one_rank_stops_all_and_the_resumed_run_is_the_same(streets, t
 def test_classifier_on_two_ranks_resumes_with_waiting_gradients(classes, tmp_path):
     assert codes(train_ranks(2, CLASSIFIER, classes, tmp_path / "whole")) == [0, 0]
     assert "gradients" in load(tmp_path / "whole/epoch_1.pth")
-    assert codes(train_ranks(2, CLASSIFIER, classes, tmp_path / "cut", "--resume", tmp_path / "whole/epoch_1.pth")) == [
-        0,
-        0,
-    ]
+    resumed = train_ranks(2, CLASSIFIER, classes, tmp_path / "cut", "--resume", tmp_path / "whole/epoch_1.pth")
+    assert codes(resumed) == [0, 0]
     assert_same_state(tmp_path / "cut/epoch_3.pth", tmp_path / "whole/epoch_3.pth")
 
 

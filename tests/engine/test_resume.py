@@ -153,3 +153,19 @@ def test_run_starts_from_weights_and_resumes_without_them(setting, streets, fini
     assert train(SEGMENTOR, streets, work, "--resume", options=options) == 0
     key = "backbone.layers.0.0.projection.weight"
     assert torch.equal(load(work / "iter_8.pth")["state_dict"][key], load(finished / "iter_8.pth")["state_dict"][key])
+
+
+@pytest.mark.parametrize("ema", [False, True])
+def test_run_from_published_segformer_weights_resumes_with_their_norm_eps(ema, streets, finished, tmp_path):
+    weights = load(finished / "iter_8.pth")["state_dict"]
+    eps = weights["backbone.norm_eps"] = torch.tensor([0.1, 0.2], dtype=torch.float64)
+    torch.save(weights, tmp_path / "published.pth")
+    average = [dict(type="EMAHook", momentum=0.5, update_buffers=True)] * ema
+    config = tmp_path / "config.py"
+    config.write_text(f"{SEGMENTOR.read_text()}custom_hooks += {average}\n")
+    options = [f"load_from={tmp_path / 'published.pth'}"]
+    assert train(config, streets, tmp_path / "whole", options=options) == 0
+    assert train(config, streets, tmp_path / "cut", options=options, what="SIGTERM", step=3) == 143
+    assert train(config, streets, tmp_path / "cut", "--resume", options=options) == 0
+    assert_same_state(tmp_path / "cut/iter_8.pth", tmp_path / "whole/iter_8.pth")
+    assert torch.equal(load(tmp_path / "cut/iter_8.pth")["state_dict"]["backbone.norm_eps"], eps)

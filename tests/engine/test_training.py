@@ -1,11 +1,14 @@
 import pytest
 import torch
+from mmengine.structures import PixelData
 from mmseg.models import EncoderDecoder
+from mmseg.structures import SegDataSample
 
 from mmseg_tapadl.config import load_config
 from mmseg_tapadl.datasets import set_data_root
 from mmseg_tapadl.engine import train as train_config
 from mmseg_tapadl.engine.precision import for_this_device
+from mmseg_tapadl.models.building import build_model
 from tests.engine.runs import SEGMENTOR, load, scalars, train
 
 
@@ -77,3 +80,14 @@ def test_amp_follows_the_card(has_bfloat16, asked, chosen, monkeypatch):
 )
 def test_mistake_is_named(arguments, message, streets, tmp_path):
     assert message in train(SEGMENTOR, streets, tmp_path, *arguments)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_crop_whose_labels_are_all_ignored_gives_a_finite_loss_and_gradients(dtype):
+    model = build_model(load_config("fan_nano_tapadl_cityscapes"))
+    samples = [SegDataSample(gt_sem_seg=PixelData(data=torch.full((1, 32, 32), 255))) for _ in range(2)]
+    with torch.autocast("cpu", dtype):
+        loss, logged = model.parse_losses(model(torch.randn(2, 3, 32, 32), samples, mode="loss"))
+    loss.backward()
+    assert all(value.isfinite() for value in logged.values())
+    assert all(parameter.grad.isfinite().all() for parameter in model.parameters())
