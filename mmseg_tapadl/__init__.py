@@ -3,12 +3,13 @@
 Importing this package mends the OpenMMLab stack and fills its registries, so import it before `mmseg`.
 """
 
-from mmseg_tapadl import compat  # noqa: F401
-
-# isort: split
-from mmseg_tapadl import datasets, engine, evaluation, models, ops  # noqa: F401
-from mmseg_tapadl.config import config_path
-from mmseg_tapadl.models import load_model
+from mmseg_tapadl import compat
 from mmseg_tapadl.version import __version__
+
+with compat.explaining_failure():
+    compat.apply()
+    from mmseg_tapadl import datasets, engine, evaluation, models, ops  # noqa: F401
+    from mmseg_tapadl.config import config_path
+    from mmseg_tapadl.models import load_model
 
 __all__ = ["__version__", "config_path", "load_model", "ops"]

@@ -1,6 +1,11 @@
-"""Every version check and every patch of a dependency. Importing this applies them."""
+"""Every version check and every patch of a dependency."""
 
 from mmseg_tapadl.compat import openmmlab, pretrain
+from mmseg_tapadl.compat.installation import explaining_failure
 
-openmmlab.apply()
-pretrain.apply()
+__all__ = ["apply", "explaining_failure"]
+
+
+def apply() -> None:
+    openmmlab.apply()
+    pretrain.apply()

@@ -42,6 +42,10 @@ class _MissingOps(types.ModuleType):
         return refuse
 
 
+def has_compiled_ops() -> bool:
+    return not isinstance(sys.modules.get("mmcv._ext"), _MissingOps)
+
+
 def _provide_missing_ops() -> None:
     """MMSegmentation 1.2.2 imports `mmcv.ops` unguarded. Unnecessary with any compiled mmcv."""
     name = "mmcv._ext"

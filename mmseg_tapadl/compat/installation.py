@@ -1,0 +1,92 @@
+"""What is installed, and what is wrong with it. Only the standard library is used, so it works on a broken stack."""
+
+import platform
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from importlib import metadata
+
+from mmseg_tapadl.version import __version__
+
+STACKS = (
+    "mmengine==0.10.7 mmcv-lite==2.1.0 mmsegmentation==1.2.2 mmpretrain==1.2.0",
+    "onedl-mmengine onedl-mmcv onedl-mmsegmentation onedl-mmpretrain",
+)
+_STACK = re.compile(r"(onedl-)?(?P<part>mmengine|mmcv|mmsegmentation|mmpretrain)(-lite|-full|-cu\d.*)?")
+_ALSO_SHOWN = re.compile(r"torch|torchvision|triton|timm|numpy|pillow|opencv-.*|imagecorruptions.*|onnx|onnxruntime")
+
+
+def installed() -> dict[str, str]:
+    """Each distribution's version. Of two with one name, the one that comes first on the path counts."""
+    found = (distribution.metadata for distribution in metadata.distributions())
+    return dict(reversed([(_normalised(each["Name"]), each["Version"]) for each in found if each and "Name" in each]))
+
+
+def versions(packages: Mapping[str, str]) -> dict[str, str]:
+    shown = [name for pattern in (_STACK, _ALSO_SHOWN) for name in sorted(packages) if pattern.fullmatch(name)]
+    python = f"{platform.python_version()} ({sys.executable})"
+    return {"mmseg-tapadl": __version__, "python": python, **{name: packages[name] for name in shown}}
+
+
+def problems(packages: Mapping[str, str]) -> list[str]:
+    """Each fault of the installation, with its cure."""
+    found = [mixture(packages), _missing(packages)]
+    if {"imagecorruptions", "imagecorruptions-imaug"} <= packages.keys():
+        found.append(
+            "imagecorruptions and imagecorruptions-imaug overwrite each other's files. Keep the second:\n"
+            "  pip uninstall -y imagecorruptions imagecorruptions-imaug\n  pip install imagecorruptions-imaug"
+        )
+    if "torch" in packages and [int(number) for number in re.findall(r"\d+", packages["torch"])[:2]] < [2, 6]:
+        found.append(f"torch {packages['torch']} is too old. Upgrade it:\n  pip install 'torch>=2.6' torchvision")
+    return [problem for problem in found if problem]
+
+
+def mixture(packages: Mapping[str, str]) -> str | None:
+    """The releases of the OpenMMLab stack share their import names, and pip lets one overwrite another."""
+    parts = _stack_parts(packages)
+    if len(set(parts.values())) == len(parts) and len({name.startswith("onedl-") for name in parts}) < 2:
+        return None
+    return (
+        f"This is a mixed install of the OpenMMLab stack: {', '.join(parts)}. Remove them all:\n"
+        f"  pip uninstall -y {' '.join(parts)}\n"
+        f"Then install one stack, in which a compiled mmcv can take the place of mmcv-lite:\n{_either_stack()}\n"
+        "On any stack but the first, install mmseg-tapadl itself with --no-deps."
+    )
+
+
+@contextmanager
+def explaining_failure() -> Iterator[None]:
+    """No command can start if the import fails, `doctor` included. So the error carries what that would print."""
+    try:
+        yield
+    except Exception as error:  # mismatched packages fail in any way
+        packages = installed()
+        listed = "\n".join(f"  {name} {version}" for name, version in versions(packages).items())
+        reason = f"mmseg_tapadl cannot be imported. {type(error).__name__}: {error}"
+        raise ImportError("\n\n".join([reason, f"Installed:\n{listed}", *problems(packages)])) from error
+
+
+def _missing(packages: Mapping[str, str]) -> str | None:
+    """What an install with --no-deps has left out."""
+    if len(set(_stack_parts(packages).values())) < len(STACKS[0].split()) and not mixture(packages):
+        return f"The OpenMMLab stack is incomplete. Install what is missing of one of these:\n{_either_stack()}"
+    needed = []
+    with suppress(metadata.PackageNotFoundError):  # a checkout can run without being installed
+        lines = [line for line in metadata.requires("mmseg-tapadl") or [] if ";" not in line]
+        needed = [_normalised(re.split(r"[^\w.-]", line)[0]) for line in lines]
+    # OpenCV goes by several names, and its import has a message of its own.
+    absent = [name for name in needed if not (name in packages or _STACK.fullmatch(name) or "opencv" in name)]
+    return f"Required packages are missing. Install them:\n  pip install {' '.join(absent)}" if absent else None
+
+
+def _stack_parts(packages: Mapping[str, str]) -> dict[str, str]:
+    return {name: match["part"] for name in sorted(packages) if (match := _STACK.fullmatch(name))}
+
+
+def _either_stack() -> str:
+    return "\n".join(f"  pip install {stack}" for stack in STACKS)
+
+
+def _normalised(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
