@@ -1,25 +1,58 @@
+# Each target makes the environment that it needs, once. For another Python, also name a new folder or remove the old.
 PYTHON ?= python3
 VENV ?= .venv
-BIN = $(VENV)/bin
+ONEDL_VENV ?= .venv-onedl
+CONDA_VENV ?= .venv-conda
+CONDA_PYTHON ?= 3.11
+CONDA_TORCH ?= >=2.6
+CONDA_TOOL ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))) conda)
+PYTEST_ARGS ?= -n 2
 
-.PHONY: demo test lint
+BIN = $(VENV)/bin
+REQUIREMENTS = setup.py $(wildcard requirements/*.txt)
+ANY_STACK = -r requirements/runtime.txt -r requirements/export.txt -r requirements/tests.txt
+
+.PHONY: demo test test-onedl test-conda lint
 
 demo: $(VENV)/.installed
 	$(BIN)/mmseg-tapadl demo
 
 test: lint
-	$(BIN)/python -m pytest -n 2
+	$(BIN)/python -m pytest $(PYTEST_ARGS)
+
+test-onedl: $(ONEDL_VENV)/.installed-onedl
+	$(ONEDL_VENV)/bin/python -m pytest $(PYTEST_ARGS)
+
+test-conda: $(CONDA_VENV)/.installed-conda
+	$(CONDA_VENV)/bin/python -m pytest $(PYTEST_ARGS)
 
 lint: $(VENV)/.installed-tests
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-$(VENV)/.installed: setup.py $(wildcard requirements/*.txt)
+$(VENV)/.installed: $(REQUIREMENTS)
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install -e .
 	touch $@
 
 $(VENV)/.installed-tests: $(VENV)/.installed
 	$(BIN)/pip install -e ".[tests]"
+	touch $@
+
+# On the other stacks, --no-deps keeps the package from bringing the default one with it.
+$(ONEDL_VENV)/.installed-onedl: $(REQUIREMENTS)
+	$(PYTHON) -m venv $(ONEDL_VENV)
+	$(ONEDL_VENV)/bin/pip install $(ANY_STACK) -r requirements/onedl.txt
+	$(ONEDL_VENV)/bin/pip install --no-deps -e .
+	touch $@
+
+$(CONDA_VENV)/.created:
+	$(CONDA_TOOL) create --yes --prefix $(abspath $(CONDA_VENV)) --override-channels --channel conda-forge \
+		python=$(CONDA_PYTHON) pip mmcv=2.2.0 "pytorch$(CONDA_TORCH)" torchvision
+	touch $@
+
+$(CONDA_VENV)/.installed-conda: $(CONDA_VENV)/.created $(REQUIREMENTS)
+	$(CONDA_VENV)/bin/python -m pip install $(ANY_STACK) $(shell grep -v -e '^#' -e mmcv requirements/openmmlab.txt)
+	$(CONDA_VENV)/bin/python -m pip install --no-deps -e .
 	touch $@
