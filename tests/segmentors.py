@@ -1,5 +1,6 @@
 """A stock segmentor that is small enough to learn the scenes of `layouts` within a second."""
 
+import copy
 import functools
 from pathlib import Path
 
@@ -38,7 +39,7 @@ def config(num_classes: int = 19) -> Config:
         decode_head=dict(type="FCNHead", in_channels=8, channels=8, in_index=0, num_convs=1, num_classes=num_classes),
         test_cfg=dict(mode="whole"),
     )
-    tta = Config.fromfile(CONFIGS / "_base_/datasets/cityscapes.py").tta_pipeline
+    tta = copy.deepcopy(_shipped_data_config().tta_pipeline)
     loader = dict(num_workers=0, dataset=dataset)
     return Config(dict(default_scope="mmseg", model=model, test_dataloader=loader, tta_pipeline=tta))
 
@@ -60,6 +61,11 @@ def files(folder: Path, num_classes: int = 19, steps: int = 40) -> list[str]:
     config(num_classes).dump(folder / "tiny.py")
     torch.save(dict(state_dict=_weights(num_classes, steps)), folder / "tiny.pth")
     return [str(folder / "tiny.py"), str(folder / "tiny.pth")]
+
+
+@functools.cache
+def _shipped_data_config() -> Config:
+    return Config.fromfile(CONFIGS / "_base_/datasets/cityscapes.py")
 
 
 @functools.cache

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mmseg_tapadl.errors import InputError
+from mmseg_tapadl.errors import InputError, check_choice
 
 # The 16 corruptions of Cityscapes-C, in the order of the published tables.
 GROUPS = {
@@ -32,7 +32,8 @@ def corrupt(
     """
     import imagecorruptions
 
-    check_choice(corruption, severity, channel_order)
+    check_set(corruption, severity)
+    check_choice("channel_order", channel_order, CHANNEL_ORDERS)
     if min(photo.shape[:2]) < _SMALLEST_SIDE:
         raise InputError(f"{name} is {photo.shape[1]} × {photo.shape[0]}. Corruptions need at least 32 × 32 pixels.")
     channels = slice(None, None, -1 if channel_order == "rgb" else 1)
@@ -55,10 +56,7 @@ def image_seed(seed: int, name: str | Path, corruption: str, severity: int) -> i
     return int.from_bytes(hashlib.sha256(text.encode("utf-8", "surrogateescape")).digest()[:4], "big")
 
 
-def check_choice(corruption: str, severity: int, channel_order: str = "bgr") -> None:
-    if corruption not in CORRUPTIONS:
-        raise InputError(f"There is no corruption {corruption!r}. Choose from {', '.join(CORRUPTIONS)}.")
-    if severity not in SEVERITIES:
+def check_set(corruption: str, severity: int) -> None:
+    check_choice("corruption", corruption, CORRUPTIONS)
+    if type(severity) in (float, bool) or severity not in SEVERITIES:  # 3.0 would be seeded unlike 3
         raise InputError(f"A severity is a whole number from 1 to 5, not {severity!r}.")
-    if channel_order not in CHANNEL_ORDERS:
-        raise InputError(f"The channel order is bgr or rgb, not {channel_order!r}.")

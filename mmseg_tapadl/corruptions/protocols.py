@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from mmseg_tapadl.corruptions.apply import CORRUPTIONS, GROUPS, SEVERITIES, check_choice
-from mmseg_tapadl.errors import InputError
+from mmseg_tapadl.corruptions.apply import CORRUPTIONS, GROUPS, SEVERITIES, check_set
+from mmseg_tapadl.errors import check_choice
 
 _SIXTEEN = [name for names in GROUPS.values() for name in names]
 _HELD_OUT = ("gaussian_blur", "speckle_noise", "saturate", "spatter")  # ImageNet-C's four extra corruptions
@@ -19,17 +19,18 @@ PROTOCOLS: dict[str, dict[str, tuple[int, ...]]] = {
 
 
 def choose_sets(
-    protocol: str, corruptions: Sequence[str] | None = None, severities: Sequence[int] | None = None
+    protocol: str, corruptions: Sequence[str] | str | None = None, severities: Sequence[int] | int | None = None
 ) -> dict[str, tuple[int, ...]]:
     """Corruption -> severities: the protocol's, with either replaced by the user's choice, in a fixed order."""
-    if protocol not in PROTOCOLS:
-        raise InputError(f"There is no protocol {protocol!r}. Choose from {', '.join(PROTOCOLS)}.")
+    check_choice("protocol", protocol, PROTOCOLS)
+    corruptions = [corruptions] if isinstance(corruptions, str) else corruptions
+    severities = [severities] if isinstance(severities, int) else severities
     own = PROTOCOLS[protocol]
     usual = max(own.values(), key=len)
     chosen = {name: severities or own.get(name, usual) for name in corruptions or own}
     for name, levels in chosen.items():
         for level in levels:
-            check_choice(name, level)
+            check_set(name, level)
     return {name: tuple(sorted(set(chosen[name]))) for name in CORRUPTIONS if name in chosen}
 
 

@@ -10,7 +10,7 @@ from mmseg.registry import DATASETS
 
 from mmseg_tapadl.datasets.base import CheckedDataset, refuse_if_empty, refuse_orphans
 from mmseg_tapadl.datasets.search import find_labels, find_photos, matches
-from mmseg_tapadl.errors import InputError
+from mmseg_tapadl.errors import InputError, check_choice
 
 LABEL_ID_TO_CLASS = {label.id: label.trainId for label in official_labels if label.id >= 0}
 CONDITIONS = ("fog", "night", "rain", "snow")
@@ -51,8 +51,8 @@ class ACDCFolders(CheckedDataset):
 
     def __init__(self, data_root: str, conditions: Sequence[str] | str | None = None, **kwargs: Any) -> None:
         self.conditions = [conditions] if isinstance(conditions, str) else conditions
-        if not set(self.conditions or ()) <= set(CONDITIONS):
-            raise InputError(f"ACDC's `conditions` are {', '.join(CONDITIONS)}, not {conditions}.")
+        for condition in self.conditions or ():
+            check_choice("conditions", condition, CONDITIONS)
         super().__init__(data_root, **kwargs)
 
     def find_images(self) -> list[dict]:

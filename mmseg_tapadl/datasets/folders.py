@@ -8,7 +8,7 @@ from mmseg.registry import DATASETS
 from mmseg_tapadl.datasets.base import CheckedDataset, refuse_if_empty, refuse_orphans
 from mmseg_tapadl.datasets.images import IGNORE, PHOTO_SUFFIXES, class_table
 from mmseg_tapadl.datasets.search import find_photos, matches
-from mmseg_tapadl.errors import InputError
+from mmseg_tapadl.errors import InputError, check_choice
 
 
 @DATASETS.register_module()
@@ -40,8 +40,7 @@ class CamVidFolders(CheckedDataset):
     )
 
     def find_images(self) -> list[dict]:
-        if self.split not in ("train", "val", "dusk"):
-            raise InputError(f"CamVid's `split` is train, val or dusk, not {self.split}.")
+        check_choice("split", self.split, ("train", "val", "dusk"))
         name = "train" if self.split == "train" else "test"
         annotations = find_photos(self.data_root, f"{name}annot", name, f"{name}annot/*.png")
         infos = _pairs(annotations.parent / name, annotations if self.labelled else None)

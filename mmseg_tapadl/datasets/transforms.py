@@ -35,11 +35,15 @@ class LoadCheckedPhoto(BaseTransform):
 class LoadCheckedLabel(BaseTransform):
     """`LoadAnnotations` through `read_label`, which refuses a value that is no class."""
 
-    def __init__(self, num_classes: int) -> None:
-        self.num_classes = num_classes
+    def __init__(self, num_classes: int, reduce_zero_label: bool | None = None) -> None:
+        self.num_classes, self.reduce_zero_label = num_classes, reduce_zero_label
         self._last: tuple[str, np.ndarray] | None = None
 
     def transform(self, results: dict) -> dict:
+        if self.reduce_zero_label not in (None, bool(results.get("reduce_zero_label"))):
+            raise InputError(
+                "`LoadAnnotations` and its data set differ in `reduce_zero_label`. Set it in the data set only."
+            )
         path = results["seg_map_path"]
         if self._last is None or self._last[0] != path:
             self._last = path, read_label(path, label_table(results, self.num_classes))
@@ -87,7 +91,9 @@ def with_checked_loading(pipeline: Sequence, num_classes: int | None) -> list:
         if isinstance(step, list | tuple):  # one list of alternatives in a TestTimeAug
             steps += filter(None, [with_checked_loading(step, num_classes)])
         elif name in ("LoadAnnotations", "LoadCheckedLabel") and (local or num_classes is None):
-            steps += [] if num_classes is None else [dict(type="LoadCheckedLabel", num_classes=num_classes)]
+            if num_classes is not None:
+                reduce = options.get("reduce_zero_label")
+                steps.append(dict(type="LoadCheckedLabel", num_classes=num_classes, reduce_zero_label=reduce))
         elif name == "LoadImageFromFile" and local and options.get("color_type", "color") == "color":
             steps.append(dict(type="LoadCheckedPhoto", to_float32=options.get("to_float32", False)))
         elif "transforms" in options:

@@ -39,8 +39,7 @@ class ValidationSets(Dataset):
                 )
             self._items += [(acdc, index, "acdc", "", 0) for index in range(len(acdc))]
         if corruptions:
-            names = [corruptions] if isinstance(corruptions, str) else corruptions
-            sets = choose_sets("paper", names, [severities] if isinstance(severities, int) else severities)
+            sets = choose_sets("paper", corruptions, severities)
             self._items += [
                 (clean, index, "corrupted", name, severity)
                 for index in evenly_spaced(len(clean), max_images)

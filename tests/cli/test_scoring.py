@@ -187,6 +187,12 @@ def test_a_fault_in_a_worker_is_one_line_and_gives_no_score(model):
     assert "\n" not in str(error.value) and not Path("work/results.json").exists()
 
 
+def test_weights_that_do_not_fit_give_no_score(model):
+    with pytest.raises(SystemExit, match=r"(?s)tiny\.pth.*conv_seg"):
+        score(model[0], segmentors.files(Path("other"), num_classes=5)[1])
+    assert not Path("work").exists()
+
+
 def test_scoring_a_test_split_points_to_submit(model):
     with pytest.raises(SystemExit, match="mmseg-tapadl submit"):
         score(*model, "--split", "test")

@@ -46,12 +46,14 @@ def test_protocols():
     assert set(PROTOCOLS["imagenet-c"]) == set(imagecorruptions.get_corruption_names("common"))
     assert choose_sets("paper", ["zoom_blur", "shot_noise"]) == dict(shot_noise=(1, 2, 3), zoom_blur=(1, 2, 3, 4, 5))
     assert choose_sets("paper", ["shot_noise"], [5, 1, 5]) == dict(shot_noise=(1, 5))
+    assert choose_sets("paper", "fog", 2) == dict(fog=(2,))
 
 
 def test_refusals():
     with pytest.raises(InputError, match=r"'smog'.*fog"):
         choose_sets("paper", ["smog"])
-    with pytest.raises(InputError, match="1 to 5, not 0"):
-        choose_sets("paper", severities=[0])
+    for severity in (0, 3.0, "3"):
+        with pytest.raises(InputError, match=f"1 to 5, not {severity!r}"):
+            choose_sets("paper", severities=[severity])
     with pytest.raises(InputError, match=r"a\.png is 47 × 31"):
         corrupt(PHOTO[:31], "a.png", "fog", 1)

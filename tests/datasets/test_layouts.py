@@ -130,6 +130,12 @@ def test_a_stock_data_set_gives_its_own_labels(tmp_path, extra):
         Samples(dict(dataset, img_suffix=".png"))
 
 
+def test_a_loading_step_that_contradicts_its_data_set_is_refused(tmp_path):
+    pipeline = [PIPELINE[0], dict(type="LoadAnnotations", reduce_zero_label=True)]
+    with pytest.raises(InputError, match="differ in `reduce_zero_label`"):
+        CityscapesFolders(layouts.cityscapes(tmp_path, dict(val=1)), pipeline=pipeline)[0]
+
+
 def test_official_needs_count_names_and_size(tmp_path, monkeypatch):
     def reason(name, size=(1024, 2048)):
         infos = [dict(img_path=layouts.save(np.zeros(size, np.uint8), tmp_path / name))] * 500

@@ -104,8 +104,8 @@ def test_an_interrupted_run_keeps_its_finished_sets(tmp_path, city, some, scored
     assert scored == {"impulse_noise/1", "frost/1", "frost/5"}
 
 
-def test_other_weights_settings_and_data_are_never_mixed_in(tmp_path, city, scored):
-    root = shutil.copytree(city, tmp_path / "data")
+def test_other_weights_settings_and_data_are_never_mixed_in(tmp_path, scored):
+    root = layouts.cityscapes(tmp_path / "data", dict(val=2))
 
     def rescored(**changes):
         scored.clear()
@@ -116,7 +116,7 @@ def test_other_weights_settings_and_data_are_never_mixed_in(tmp_path, city, scor
     sliding.model.test_cfg = dict(mode="slide", crop_size=(32, 32), stride=(32, 32))
     assert rescored() == both and not rescored()
     assert rescored(seed=1) == rescored(channel_order="rgb") == {"frost/1"}
-    for change in (dict(steps=10), dict(cfg=sliding), dict(max_images=2), dict(tta=True), dict(amp=True)):
+    for change in (dict(steps=10), dict(cfg=sliding), dict(max_images=1), dict(tta=True), dict(amp=True)):
         assert rescored(**change) == both
     layouts.save(np.full(layouts.SIZE, 7, np.uint8), next(root.glob("gtFine/val/*/*")))
     assert rescored() == both
@@ -186,8 +186,14 @@ def test_an_option_is_never_silently_ignored(tmp_path, city):
         score(tmp_path, city, "clean", **SOME)
 
 
-def test_a_result_of_format_1_opens():
+def test_a_result_of_format_1_opens_and_has_the_keys_that_are_written_today(tmp_path, city, adverse, some):
+    def keys(entry):
+        parts = [entry[name] for name in ("dataset", "model", "settings")]
+        return [set(part) for part in (entry, *parts, entry["worst"][0], next(iter(entry["sets"].values())))]
+
     result = read_result(FIXTURE)
+    today = [score(tmp_path, city, "clean"), some, score(tmp_path, adverse, "acdc")]
+    assert list(map(keys, result.values())) == list(map(keys, today))
     assert list(result) == ["clean", "cityscapes-c", "acdc"]
     assert result["cityscapes-c"]["clean_mIoU"] == result["clean"]["mIoU"]
     assert paired_interval(result["acdc"], result["acdc"]) == (0, 0, 0)

@@ -1,3 +1,5 @@
+import pickle
+
 import pytest
 import torch
 from mmengine import dist
@@ -45,6 +47,15 @@ def test_a_metric_that_would_pool_the_sets_is_refused():
     cfg = Config(dict(val_dataloader=dict(dataset=dict(type="ValidationSets")), val_evaluator=dict(type="IoUMetric")))
     with pytest.raises(InputError, match="ExactIoUMetric"):
         set_data_root(cfg, None)
+
+
+def test_the_metric_holds_no_more_after_2000_images_than_after_200():
+    metric, mask, held = ExactIoUMetric(), dict(data=torch.zeros(1, 4, 4, dtype=torch.long)), []
+    metric.dataset_meta = dict(classes=["a", "b"])
+    for more in (200, 1800):
+        metric.process(None, [dict(gt_sem_seg=mask, pred_sem_seg=mask)] * more)
+        held.append(len(pickle.dumps(metric)))
+    assert held[1] - held[0] <= 1  # the count of images takes a second byte
 
 
 @pytest.mark.parametrize("ranks", [1, 2, 4, 7])
