@@ -153,10 +153,13 @@ def test_published_rows_only_beside_the_same_benchmark(undrawn):
     official = dict(official=True, why_unofficial=None)
     report(result("whole", "cityscapes-c", dataset=official, partial=False))
     own, *quoted = rows("1_headline")
-    assert own["Status"] == "measured" and all(row["Status"].startswith("published: ") for row in quoted)
+    assert own["Status"] == "measured" and all(
+        row["Status"] == "published" and "(published)" in row["Model"] for row in quoted
+    )
     assert [(row["corrupted mIoU"], row["clean mIoU"]) for row in quoted if "SegFormer" in row["Model"]] == [
         ("65.8", "82.4")
     ]
+    assert "| FAN-B (published) | 67.3 | 82.2 |" in Path("report_tables/1_headline.md").read_text("utf-8")
     assert rows("1_corruptions")[1]["SegFormer-B5 (published)"] == "78.5"
     others = result("part", "cityscapes-c", dataset=official), result("own"), result("val", "acdc", dataset=official)
     assert "SegFormer" not in report(*others)

@@ -39,21 +39,14 @@ def parts(runs: Sequence[Run]) -> Iterator[Block]:
         if ratios := _gather(names, scores):
             tables.append(_table(key, f"{key} by corruption", kind, runs, ratios))
     plot = plots.dots(runs, rows, f"{score}, %")
-    yield Block(f"By {kind}", caption, legend=plots.legend(runs), pictures=[plot], folded_tables=tables, layout="plot")
+    yield plots.block(f"By {kind}", caption, runs, plot, tables)
 
     if others:
         rows = {name: [difference(run, first, name) for run in others] for name in names}
         table = _table(f"{kind}_differences", f"{score} minus that of {first.label}", kind, others, rows)
         plot = plots.dots(others, rows, f"difference in {score}, points")
         caption = f"Each model minus {first.label}, with paired 95% intervals."
-        yield Block(
-            f"Difference by {kind}",
-            caption,
-            legend=plots.legend(others),
-            pictures=[plot],
-            folded_tables=[table],
-            layout="plot",
-        )
+        yield plots.block(f"Difference by {kind}", caption, others, plot, [table])
 
 
 def calibration(runs: Sequence[Run]) -> Iterator[Block]:
@@ -66,14 +59,7 @@ def calibration(runs: Sequence[Run]) -> Iterator[Block]:
         table = _table("calibration", "Expected calibration error", "set", runs, rows)
         caption = "The mean gap between confidence and accuracy (ECE). Lower is better."
         plot = plots.dots(runs, rows, "calibration error, %")
-        yield Block(
-            "Calibration error",
-            caption,
-            legend=plots.legend(runs),
-            pictures=[plot],
-            folded_tables=[table],
-            layout="plot",
-        )
+        yield plots.block("Calibration error", caption, runs, plot, [table])
 
 
 def classes(runs: Sequence[Run]) -> Iterator[Block]:
@@ -91,7 +77,7 @@ def classes(runs: Sequence[Run]) -> Iterator[Block]:
         caption += f" The plot shows the worst {len(worst)} of {len(rows)}."
     plot = plots.dots(runs, {name: rows[name] for name in worst}, axis)
     table = _table("class_drops" if key == "class_drops" else "classes", title, "class", runs, rows)
-    yield Block(title, caption, legend=plots.legend(runs), pictures=[plot], folded_tables=[table], layout="plot")
+    yield plots.block(title, caption, runs, plot, [table])
 
 
 def worst_images(runs: Sequence[Run]) -> Iterator[Block]:
@@ -124,7 +110,6 @@ def _table(
     quoted = quoted or {}
     columns = [run.label + ("" if run.status == "measured" else f" ({run.status})") for run in runs]
     cells: list[list[Cell]] = [
-        [key, *(cell.value if cell.low is None else cell for cell in row), *(own[key] for own in quoted.values())]
-        for key, row in rows.items()
+        [key, *row, *(Estimate(own[key], digits=1) for own in quoted.values())] for key, row in rows.items()
     ]
     return Table(name, title, [kind.capitalize(), *columns, *(f"{model} (published)" for model in quoted)], cells)

@@ -12,9 +12,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
-from mmseg_tapadl.evaluation.report.parts import Key, Picture, address
+from mmseg_tapadl.evaluation.report.parts import Block, Key, Picture, address
 from mmseg_tapadl.evaluation.report.runs import Run
-from mmseg_tapadl.evaluation.report.table import Estimate, one_line
+from mmseg_tapadl.evaluation.report.table import Estimate, Table, one_line
 
 # Eight colours and five shapes give 40 different marks.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#222222", "#7a4fb5")
@@ -44,9 +44,14 @@ def legend(runs: Sequence[Run]) -> list[Key]:
     return [Key(_SHAPES[run.model % len(_SHAPES)][1], _mark(run)["color"], run.label) for run in runs]
 
 
-def dots(runs: Sequence[Run], rows: Mapping[str, Sequence[Estimate]], axis: str, from_zero: bool = True) -> Picture:
+def block(title: str, caption: str, runs: Sequence[Run], plot: Picture, tables: Sequence[Table]) -> Block:
+    """A plot below its legend, with its numbers folded away."""
+    return Block(title, caption, legend=legend(runs), pictures=[plot], folded_tables=tables, layout="plot")
+
+
+def dots(runs: Sequence[Run], rows: Mapping[str, Sequence[Estimate]], axis: str) -> Picture:
     """A line of the plot for each row, with one mark for each run and a bar over any interval."""
-    spread = min(len(runs), 8)
+    spread = min(max(len(runs), 2), 8)
     with _axes(_WIDTH, 0.6 + len(rows) * (0.15 + 0.045 * spread)) as axes:
         for place, run in enumerate(runs):
             own = [row[place] for row in rows.values()]
@@ -54,8 +59,7 @@ def dots(runs: Sequence[Run], rows: Mapping[str, Sequence[Estimate]], axis: str,
             heights = np.arange(len(rows)) + 0.75 * ((place + 0.5) / len(runs) - 0.5)
             axes.hlines(heights, low, high, color=_mark(run)["color"])
             axes.plot(value, heights, linestyle="", **_mark(run))
-        if from_zero:
-            axes.axvline(0, color="#8a929c", linewidth=1, zorder=1)
+        axes.axvline(0, color="#8a929c", linewidth=1, zorder=1)
         for row in range(0, len(rows), 2):
             axes.axhspan(row - 0.5, row + 0.5, color="#f4f6f8", linewidth=0, zorder=0)
         axes.set_yticks(range(len(rows)), [_shortened(name) for name in rows])

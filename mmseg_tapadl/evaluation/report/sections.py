@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from mmseg_tapadl.evaluation.published import PUBLISHED
 from mmseg_tapadl.evaluation.report import breakdowns, summary
 from mmseg_tapadl.evaluation.report.parts import Section
 from mmseg_tapadl.evaluation.report.runs import Run, blaming, why_apart
@@ -40,10 +41,12 @@ def _facts(entry: Mapping[str, Any]) -> Iterator[str]:
     if entry["partial"]:
         yield "partial"
     if "corruptions" in entry:
-        yield f"{len(entry['sets'].keys() - {'clean'})} corrupted sets"
-    for key in ("seed", "channel_order"):
+        levels = sorted({level for row in entry["corruptions"].values() for level in row["severities"]})
+        sets = len(entry["sets"].keys() - {"clean"})
+        yield f"{sets} corrupted set{'s' * (sets > 1)} at severity {', '.join(levels)}"
+    for key, name in dict(seed="corruption seed", channel_order="channel order").items():
         if key in settings:
-            yield f"{key.replace('_', ' ')} {'unknown' if settings[key] is None else settings[key]}"
+            yield f"{name} {'unknown' if settings[key] is None else settings[key]}"
     if settings.get("tta"):
         yield "test-time augmentation"
 
@@ -52,7 +55,7 @@ def _limits(runs: Sequence[Run]) -> Iterator[str]:
     entry = runs[0].entry
     if entry["partial"]:
         yield "Partial: this leaves out images or departs from the protocol's sets, so it is not the benchmark's score."
-    if not entry["dataset"]["official"]:
+    if not entry["dataset"]["official"] and entry["dataset"]["name"] in {name for name, _, _ in PUBLISHED}:
         yield f"Not an official set: {entry['dataset']['why_unofficial']}."
     recipes = {
         "precision": [run.entry["settings"].get("amp") for run in runs],

@@ -28,6 +28,8 @@ def severities(runs: Sequence[Run]) -> Iterator[Block]:
         float,
     )
     clean = np.array([run.entry["sets"].get("clean", {}).get(key) for run in runs], float)
+    if len(levels) == 1:  # which is its own mean
+        columns, scores = levels, scores[..., :1]
     top = _round_up(np.nanmax([0, *scores.ravel(), *clean]), 10)
 
     maps = [
@@ -45,7 +47,7 @@ def severities(runs: Sequence[Run]) -> Iterator[Block]:
         for run, own in zip(runs, scores.tolist(), strict=True)
         for name, row in zip(names, own, strict=True)
     ]
-    head = ["Model", "Corruption", *(f"severity {level}" for level in levels), "mean", "Status"]
+    head = ["Model", "Corruption", *(f"severity {name}" if name in levels else name for name in columns), "Status"]
     table = Table("severities", f"{score} by corruption and severity", head, rows)
     caption = "All models share one colour scale, and all differences another." if len(runs) > 1 else ""
     yield Block("Corruption × severity", caption, heat_maps=maps, folded_tables=[table])

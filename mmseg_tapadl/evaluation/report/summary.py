@@ -52,13 +52,18 @@ def headline(runs: Sequence[Run]) -> Iterator[Block]:
         for run in runs
     ]
     notes = ["Scores are percentages, with 95% intervals from resampling the images."]
+    if "corruptions" in entry:
+        notes.append(f"The {' and '.join(score_name(entry, key) for key in extras)} are means over the corruptions.")
     if lower := [score for score in (*scores, *extras) if _lower_is_better(entry, score)]:
         notes.append(f"Lower is better for {', '.join(lower)}.")
     if references := [run.entry["settings"]["reference"] for run in runs if "CD" in run.entry]:
         notes.append(f"CD and rCD are relative to {references[0]['name']}.")
     if published := published_rows(entry):
-        rows += [[row["model"], *map(row.get, (*scores, *extras)), f"published: {row['source']}"] for row in published]
-        notes.append("Published rows are quoted for the same data set, split and protocol, and were not reproduced.")
+        for row in published:
+            values = [Estimate(row.get(score), digits=1) for score in (*scores, *extras)]
+            rows.append([f"{row['model']} (published)", *values, "published"])
+        sources = "; ".join(dict.fromkeys(row["source"] for row in published))
+        notes.append(f"Published rows have the same data set, split and protocol, and were not reproduced ({sources}).")
     columns = ["Model", *(score_name(entry, score) for score in (*scores, *extras)), "Status"]
     yield Block("Headline scores", tables=[Table("headline", "Headline scores", columns, rows, notes)])
 
@@ -90,9 +95,10 @@ def cost(runs: Sequence[Run]) -> Iterator[Block]:
         billions = model["multiply_adds"] and model["multiply_adds"] / 1e9
         rows.append([run.label, estimate(run.entry, score), model["parameters"] / 1e6, billions, shape, run.status])
     columns = ["Model", name, "Parameters, millions", "Multiply-adds, billions", "Input", "Status"]
-    table = Table("cost", "Score and cost", columns, rows, digits=3)
-    caption = "Multiply-adds are those of one forward pass, on an image or a sliding window."
     counted = [run for run in runs if run.entry["model"]["multiply_adds"]]
+    tiny = any(run.entry["model"]["multiply_adds"] < 1e8 for run in counted)
+    table = Table("cost", "Score and cost", columns, rows, digits=3 if tiny else 2)
+    caption = "Multiply-adds are those of one forward pass, on an image or a sliding window."
     if len({tuple(run.entry["model"]["input_shape"]) for run in counted}) > 1:
         caption += " The models' inputs differ in size, as the table shows."
     if len(counted) < 2:
@@ -102,14 +108,7 @@ def cost(runs: Sequence[Run]) -> Iterator[Block]:
         caption += " Models that could not be counted are left out of the plot."
     costs = [run.entry["model"]["multiply_adds"] / 1e9 for run in counted]
     plot = plots.against_cost(counted, costs, [estimate(run.entry, score) for run in counted], f"{name}, %")
-    yield Block(
-        "Score against cost",
-        caption,
-        legend=plots.legend(counted),
-        pictures=[plot],
-        folded_tables=[table],
-        layout="plot",
-    )
+    yield plots.block("Score against cost", caption, counted, plot, [table])
 
 
 def provenance(runs: Sequence[Run]) -> Iterator[Block]:
@@ -139,6 +138,7 @@ def _record(run: Run) -> dict[str, Any]:
         **{key: entry.get(key) for key in ("date", "benchmark", "protocol")},
         **{key: model.get(key) for key in ("config", "checkpoint", "weights_sha256", "device")},
         "data root": dataset["root"],
+        "official set": "yes" if dataset["official"] else f"no: {dataset['why_unofficial']}",
         "hash of the photos": dataset["fingerprint"],
         "hash of the labels": dataset.get("labels"),
         "test_cfg": (model.get("definition") or {}).get("test_cfg"),

@@ -14,12 +14,16 @@ from mmseg_tapadl.files import atomic_write
 
 @dataclass(frozen=True)
 class Estimate:
-    """A value with its interval. A `signed` one is a difference, and shows its plus sign."""
+    """A value with its interval. A `signed` one is a difference, and shows its plus sign.
+
+    `digits` replaces the table's, so that a quoted value gains no zeros that its source never gave.
+    """
 
     value: float | None
     low: float | None = None
     high: float | None = None
     signed: bool = False
+    digits: int | None = None
 
 
 Cell = str | int | float | Estimate | None
@@ -54,13 +58,14 @@ class Table:
             return one_line(cell), ""
         if not isinstance(cell, Estimate):
             return self._number(cell), ""
-        value, low, high = (self._number(part, cell.signed) for part in (cell.value, cell.low, cell.high))
+        value, low, high = (self._number(part, cell.signed, cell.digits) for part in (cell.value, cell.low, cell.high))
         return value, f"[{low}, {high}]" if _defined(cell.low) and _defined(cell.high) else ""
 
-    def _number(self, value: float | None, signed: bool = False) -> str:
+    def _number(self, value: float | None, signed: bool = False, digits: int | None = None) -> str:
         if not _defined(value):
             return "–"
-        return format(value, "+" * signed + ("d" if isinstance(value, int) else f".{self.digits}f")).replace("-", "−")
+        shape = "d" if isinstance(value, int) else f".{self.digits if digits is None else digits}f"
+        return format(value, "+" * signed + shape).replace("-", "−")
 
 
 def write_tables(tables: Iterable[Table], folder: str | Path) -> list[Path]:
@@ -93,7 +98,7 @@ def as_markdown(table: Table) -> str:
 
 def as_csv(table: Table) -> str:
     """Numbers are unrounded, and the ends of an interval get a column each."""
-    wide = [any(isinstance(row[at], Estimate) for row in table.rows) for at in range(len(table.columns))]
+    wide = [any(getattr(row[at], "low", None) is not None for row in table.rows) for at in range(len(table.columns))]
     ends = [("", " low", " high") if interval else ("",) for interval in wide]
     file = io.StringIO()
     writer = csv.writer(file)
