@@ -1,7 +1,7 @@
 """Activation checkpointing that leaves BatchNorm's running statistics as a plain pass would."""
 
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -14,22 +14,37 @@ def checkpointed(module: nn.Module, function: Callable[..., Any], *args: Any) ->
     """Run `function(*args)`, which uses `module`, now and again in the backward pass."""
     if not torch.is_grad_enabled():
         return function(*args)
-    if torch.compiler.is_compiling():  # the compiler updates buffers once by itself
-        return checkpoint(function, *args, use_reentrant=False)
-    return checkpoint(function, *args, use_reentrant=False, context_fn=lambda: (nullcontext(), _SpareBuffers(module)))
+    has_run = False
+
+    def run(*args: Any) -> Any:
+        # Asked in here, because the compiler falls back to an eager checkpoint of what it cannot trace.
+        if torch.compiler.is_compiling():  # it updates buffers once by itself
+            return function(*args)
+        nonlocal has_run
+        with _spare_buffers(module) if has_run else nullcontext():
+            has_run = True
+            return function(*args)
+
+    return checkpoint(run, *args, use_reentrant=False)
 
 
-class _SpareBuffers:
-    """Lends each BatchNorm copies of its buffers. A class, because a retained graph enters it more than once."""
+def cheap_steps(module: nn.Module, function: Callable[..., Any], *args: Any) -> Any:
+    """`function(*args)`, of which only the arguments are saved if `module.recompute` is set.
 
-    def __init__(self, module: nn.Module) -> None:
-        self.norms = [norm for norm in module.modules() if isinstance(norm, _BatchNorm)]
+    The second run stops once the last op has its inputs. So a linear at the end of `function` is not repeated.
+    """
+    return checkpointed(module, function, *args) if module.recompute and module.training else function(*args)
 
-    def __enter__(self) -> None:
-        self.buffers = [(norm, *entry) for norm in self.norms for entry in norm.named_buffers(recurse=False)]
-        for norm, name, buffer in self.buffers:
-            setattr(norm, name, buffer.clone())
 
-    def __exit__(self, *error: object) -> None:
-        for norm, name, buffer in self.buffers:
+@contextmanager
+def _spare_buffers(module: nn.Module) -> Iterator[None]:
+    """Lends each BatchNorm copies of its buffers."""
+    norms = [norm for norm in module.modules() if isinstance(norm, _BatchNorm)]
+    buffers = [(norm, *entry) for norm in norms for entry in norm.named_buffers(recurse=False)]
+    for norm, name, buffer in buffers:
+        setattr(norm, name, buffer.clone())
+    try:
+        yield
+    finally:
+        for norm, name, buffer in buffers:
             setattr(norm, name, buffer)

@@ -3,6 +3,7 @@
 import statistics
 import time
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,8 +27,8 @@ class Setting:
         lacks_bfloat16 = self.device.type == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False)
         return torch.float16 if lacks_bfloat16 else torch.bfloat16
 
-    def autocast(self) -> torch.autocast:
-        return torch.autocast(self.device.type, self.dtype if self.amp else None, enabled=self.amp)
+    def autocast(self) -> AbstractContextManager:
+        return torch.autocast(self.device.type, self.dtype) if self.amp else nullcontext()
 
 
 @dataclass(frozen=True)

@@ -49,6 +49,21 @@ def without_tap_and_adl(cfg: Config) -> Config | None:
     return None if plain.model == cfg.model else plain
 
 
+def without_recomputing(cfg: Config) -> Config | None:
+    """None if the config recomputes nothing."""
+    parts = [
+        part
+        for part in ("backbone", "decode_head")
+        if _takes(cfg.model[part], "recompute") and cfg.model[part].get("recompute", True)
+    ]
+    return load_config(cfg, {f"model.{part}.recompute": False for part in parts}) if parts else None
+
+
+def _takes(settings: Any, argument: str) -> bool:
+    kind = MODELS.get(settings["type"]) if isinstance(settings, Mapping) else None
+    return any(argument in inspect.signature(cls.__init__).parameters for cls in getattr(kind, "__mro__", ()))
+
+
 def model_times(configs: Mapping[str, Config], size: int, setting: Setting) -> Iterator[Row]:
     """Inference ends at the head's logits. A training step is the loss, the backward pass and AdamW."""
     models = {name: build_model(cfg).to(setting.device).eval() for name, cfg in configs.items()}
@@ -62,16 +77,19 @@ def model_times(configs: Mapping[str, Config], size: int, setting: Setting) -> I
             model(image)
 
     yield from timings(f"Inference, {size} × {size}", {name: partial(infer, m) for name, m in models.items()}, setting)
+    if (saving := without_recomputing(next(iter(configs.values())))) is not None:
+        models["recompute=False"] = build_model(saving).to(setting.device)
     steps = {name: _training_step(model, size, setting) for name, model in models.items()}
     yield from timings(f"Training step, {size} × {size}", steps, setting)
 
 
 def model_memory(name: str, cfg: Config, size: int, setting: Setting) -> Iterator[Row]:
-    """At twice `size`, at `size`, and at twice `size` with activation checkpointing where the backbone has it."""
+    """At twice `size`, at `size`, and at twice `size` with each other memory setting that the model has."""
     large = f"{2 * size} × {2 * size}"
     cases = {large: (cfg, 2 * size), f"{size} × {size}": (cfg, size)}
-    backbone = MODELS.get(cfg.model.backbone.type)
-    if any("with_cp" in inspect.signature(cls.__init__).parameters for cls in getattr(backbone, "__mro__", ())):
+    if (saving := without_recomputing(cfg)) is not None:
+        cases[f"{large}, recompute=False"] = saving, 2 * size
+    if _takes(cfg.model.backbone, "with_cp"):
         cases[f"{large}, with_cp"] = load_config(cfg, {"model.backbone.with_cp": True}), 2 * size
     peaks = []
     for case, (config, side) in cases.items():
@@ -84,7 +102,7 @@ def model_memory(name: str, cfg: Config, size: int, setting: Setting) -> Iterato
 
 
 def _memory(model: Any, size: int, setting: Setting) -> tuple[int, int | None]:
-    saved = saved_for_backward(model, size, setting)
+    saved = saved_bytes(model, objective(model, size, setting))
     if setting.device.type != "cuda":
         return saved, None
     step = _training_step(model, size, setting)
@@ -92,28 +110,24 @@ def _memory(model: Any, size: int, setting: Setting) -> tuple[int, int | None]:
     return saved, peak_bytes(step, setting.device)
 
 
-def saved_for_backward(model: Any, size: int, setting: Setting) -> int:
-    return saved_bytes(model, _objective(model, size, setting))
-
-
-def _objective(model: Any, size: int, setting: Setting) -> Callable[[], Tensor]:
+def objective(model: Any, size: int, setting: Setting) -> Callable[[], Tensor]:
     image = torch.randn(1, 3, size, size, device=setting.device)
     label = torch.randint(model.num_classes, (1, size, size), device=setting.device)
     samples = [SegDataSample(gt_sem_seg=PixelData(data=label))]
     model.train()
 
-    def objective() -> Tensor:
+    def loss() -> Tensor:
         with setting.autocast():
             return model.parse_losses(model(image, samples, mode="loss"))[0]
 
-    return objective
+    return loss
 
 
 def _training_step(model: Any, size: int, setting: Setting) -> Callable[[], None]:
-    objective, optimiser = _objective(model, size, setting), torch.optim.AdamW(model.parameters(), lr=1e-6)
+    loss, optimiser = objective(model, size, setting), torch.optim.AdamW(model.parameters(), lr=1e-6)
 
     def step() -> None:
-        objective().backward()
+        loss().backward()
         optimiser.step()
         optimiser.zero_grad()
 

@@ -8,7 +8,7 @@ from mmcv.cnn import build_norm_layer
 from mmcv.cnn.bricks import DropPath
 from torch import Tensor, nn
 
-from mmseg_tapadl.layers.checkpointing import checkpointed
+from mmseg_tapadl.layers.checkpointing import cheap_steps, checkpointed
 from mmseg_tapadl.models.backbones.parts import split_heads
 
 
@@ -35,50 +35,64 @@ class LocalMixing(nn.Module):
             nn.init.normal_(conv.weight, std=math.sqrt(2 / 9))
             nn.init.zeros_(conv.get_parameter("bias"))
 
-    def forward(self, x: Tensor) -> Tensor:
-        return self.conv2(self.bn(F.gelu(self.conv1(x.permute(0, 3, 1, 2))))).permute(0, 2, 3, 1)
+    def forward(self, x: Tensor, gamma: Tensor) -> Tensor:
+        """x + gamma · mixed, with gamma folded into the second convolution."""
+        image = x.permute(0, 3, 1, 2)
+        hidden = F.gelu(self.conv1(image).permute(0, 2, 3, 1)).permute(
+            0, 3, 1, 2
+        )  # the CPU's is faster on [B, H, W, C]
+        weight, bias = gamma[:, None, None, None] * self.conv2.weight, gamma * self.conv2.bias
+        return (
+            F.conv2d(self.bn(hidden), weight, bias, padding=1, groups=self.conv2.groups).add_(image).permute(0, 2, 3, 1)
+        )
 
 
 class FeedForward(nn.Module):
-    def __init__(self, channels: int, norm_cfg: dict) -> None:
+    def __init__(self, channels: int, norm_cfg: dict, recompute: bool) -> None:
         super().__init__()
+        self.recompute = recompute
         self.fc1 = nn.Linear(channels, 4 * channels)
         self.dwconv = LocalMixing(4 * channels, norm_cfg)
         self.gamma = nn.Parameter(torch.ones(4 * channels))
         self.fc2 = nn.Linear(4 * channels, channels)
 
     def forward(self, x: Tensor) -> Tensor:
-        x = self.fc1(x)
-        return self.fc2(x + self.gamma * self.dwconv(x))
+        return cheap_steps(self, lambda wide: self.fc2(self.dwconv(wide, self.gamma)), self.fc1(x))
 
 
 class ChannelAttention(nn.Module):
-    def __init__(self, channels: int, heads: int, norm_cfg: dict) -> None:
+    def __init__(self, channels: int, heads: int, norm_cfg: dict, recompute: bool) -> None:
         super().__init__()
-        self.heads = heads
+        self.heads, self.recompute = heads, recompute
         self.q = nn.Linear(channels, channels)
         self.temperature = nn.Parameter(torch.ones(heads, 1))
-        self.mlp_v = FeedForward(channels, norm_cfg)
+        self.mlp_v = FeedForward(channels, norm_cfg, recompute)
         self.norm_v = nn.LayerNorm(channels, eps=1e-5)
 
-    def forward(self, z: Tensor) -> Tensor:
+    def forward(self, z: Tensor, scale: Tensor) -> Tensor:
+        """The output times `scale` [B, 1, 1, C], which joins the gate."""
+        return cheap_steps(self, self._gated, self.q(z), z, self.mlp_v(z), scale)
+
+    def _gated(self, q: Tensor, k: Tensor, v: Tensor, scale: Tensor) -> Tensor:
         # Both softmaxes run over tokens: [B, N, heads, C / heads].
-        q, k = (part.flatten(1, 2).softmax(1).unflatten(2, (self.heads, -1)) for part in (self.q(z), z))
+        q, k = (part.flatten(1, 2).softmax(1).unflatten(2, (self.heads, -1)) for part in (q, k))
         gate = (q * k.mean(3, keepdim=True)).sum(1).sigmoid() * self.temperature
-        return gate.flatten(1)[:, None, None] * self.norm_v(self.mlp_v(z))
+        return scale * gate.flatten(1)[:, None, None] * self.norm_v(v)
 
 
 class FANBlock(nn.Module):
     """On x [B, H, W, C]."""
 
-    def __init__(self, channels: int, heads: int, drop_path_rate: float, norm_cfg: dict, with_cp: bool) -> None:
+    def __init__(
+        self, channels: int, heads: int, drop_path_rate: float, norm_cfg: dict, with_cp: bool, recompute: bool
+    ) -> None:
         super().__init__()
         self.with_cp = with_cp
         self.norm1 = nn.LayerNorm(channels, eps=1e-6)
         self.attn = TokenAttention(channels, heads)
         self.gamma1 = nn.Parameter(torch.ones(channels))
         self.norm2 = nn.LayerNorm(channels, eps=1e-6)
-        self.mlp = ChannelAttention(channels, heads, norm_cfg)
+        self.mlp = ChannelAttention(channels, heads, norm_cfg, recompute)
         self.gamma2 = nn.Parameter(torch.ones(channels))
         self.drop_path = DropPath(drop_path_rate)
 
@@ -86,5 +100,7 @@ class FANBlock(nn.Module):
         return checkpointed(self, self._forward, x) if self.with_cp else self._forward(x)
 
     def _forward(self, x: Tensor) -> Tensor:
-        x = x + self.drop_path(self.gamma1 * self.attn(self.norm1(x)))
-        return x + self.drop_path(self.gamma2 * self.mlp(self.norm2(x)))
+        # Stochastic depth drops an image's gamma, which saves two passes over its map.
+        scale1, scale2 = (self.drop_path(gamma.expand(x.shape[0], 1, 1, -1)) for gamma in (self.gamma1, self.gamma2))
+        x = x + scale1 * self.attn(self.norm1(x))
+        return x + self.mlp(self.norm2(x), scale2)

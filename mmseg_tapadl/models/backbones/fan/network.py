@@ -50,6 +50,7 @@ class FAN(Backbone):
         drop_path_rate: the same for every block.
         norm_cfg: the BatchNorm in the feed-forwards.
         with_cp: recompute each block in the backward pass.
+        recompute: without `with_cp`, recompute only the cheap steps between the feed-forwards' linears.
     """
 
     def __init__(
@@ -60,6 +61,7 @@ class FAN(Backbone):
         drop_path_rate: float = 0.0,
         norm_cfg: dict | None = None,
         with_cp: bool = False,
+        recompute: bool = True,
         init_cfg: dict | list[dict] | None = None,
     ) -> None:
         super().__init__(init_cfg)
@@ -67,10 +69,11 @@ class FAN(Backbone):
         size = choose_arch(arch, ARCHS)
         channels, norm_cfg = size.channels, norm_cfg or dict(type="BN")
         self.out_type, self.out_block = out_type, size.out_block % size.depth
-        self.patch_embed = Stem(size.stem_widths, size.stem_depths, channels, with_cp)
+        recompute = recompute and not with_cp
+        self.patch_embed = Stem(size.stem_widths, size.stem_depths, channels, with_cp, recompute)
         self.pos_embed = PositionEncoding(channels, position)
         self.blocks = nn.ModuleList(
-            FANBlock(channels, size.heads, drop_path_rate, norm_cfg, with_cp) for _ in range(size.depth)
+            FANBlock(channels, size.heads, drop_path_rate, norm_cfg, with_cp, recompute) for _ in range(size.depth)
         )
         if out_type == "pyramid":
             self.cls_attn_blocks = nn.Sequential(*(PatchTokenPath(channels) for _ in range(2)))

@@ -7,8 +7,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mmseg_tapadl.layers.checkpointing import checkpointed
+from mmseg_tapadl.layers.checkpointing import cheap_steps, checkpointed
+from mmseg_tapadl.models.backbones.fan.wide_conv import WideDepthwiseConv
 from mmseg_tapadl.models.backbones.parts import MLP, Conv
+from mmseg_tapadl.models.pieces import count_pieces
 
 
 class UnbiasedLayerNorm(nn.LayerNorm):
@@ -20,10 +22,10 @@ class UnbiasedLayerNorm(nn.LayerNorm):
 
 
 class ConvNeXtBlock(nn.Module):
-    def __init__(self, channels: int, with_cp: bool) -> None:
+    def __init__(self, channels: int, with_cp: bool, recompute: bool) -> None:
         super().__init__()
-        self.with_cp = with_cp
-        self.conv_dw = Conv(channels, channels, 7, padding=3, groups=channels)
+        self.with_cp, self.recompute = with_cp, recompute
+        self.conv_dw = WideDepthwiseConv(channels, 7)
         self.norm = UnbiasedLayerNorm(channels, eps=1e-6)
         self.mlp = MLP(channels)
         self.gamma = nn.Parameter(torch.full((channels,), 1e-6))
@@ -32,26 +34,37 @@ class ConvNeXtBlock(nn.Module):
         return checkpointed(self, self._forward, x) if self.with_cp else self._forward(x)
 
     def _forward(self, x: Tensor) -> Tensor:
-        return x + self.gamma * self.mlp(self.norm(self.conv_dw(x)))
+        mixed, count = self.conv_dw(x), count_pieces(x, self.mlp.fc1.out_features)
+        if count == 1:
+            return x + self._per_token(mixed)
+        return x + torch.cat([self._per_token(piece) for piece in mixed.flatten(0, 2).chunk(count)]).view_as(x)
+
+    def _per_token(self, x: Tensor) -> Tensor:
+        wide = cheap_steps(self, lambda x: self.mlp.fc1(self.norm(x)), x)
+        return self.gamma * cheap_steps(self, lambda wide: self.mlp.fc2(F.gelu(wide)), wide)
 
 
 class Stage(nn.Module):
-    def __init__(self, downsample: nn.Module, channels: int, depth: int, with_cp: bool) -> None:
+    def __init__(self, downsample: nn.Module, channels: int, depth: int, with_cp: bool, recompute: bool) -> None:
         super().__init__()
         self.downsample = downsample
-        self.blocks = nn.Sequential(*(ConvNeXtBlock(channels, with_cp) for _ in range(depth)))
+        self.blocks = nn.Sequential(*(ConvNeXtBlock(channels, with_cp, recompute) for _ in range(depth)))
 
     def forward(self, x: Tensor) -> Tensor:
         return self.blocks(self.downsample(x))
 
 
 class Stem(nn.Module):
-    def __init__(self, widths: Sequence[int], depths: Sequence[int], channels: int, with_cp: bool) -> None:
+    def __init__(
+        self, widths: Sequence[int], depths: Sequence[int], channels: int, with_cp: bool, recompute: bool
+    ) -> None:
         super().__init__()
         narrow, wide = widths
         first = nn.Sequential(Conv(3, narrow, 4, stride=4), nn.LayerNorm(narrow, eps=1e-6))
         second = nn.Sequential(UnbiasedLayerNorm(narrow, eps=1e-6), Conv(narrow, wide, 2, stride=2))
-        self.stages = nn.ModuleList([Stage(first, narrow, depths[0], with_cp), Stage(second, wide, depths[1], with_cp)])
+        self.stages = nn.ModuleList(
+            [Stage(first, narrow, depths[0], with_cp, recompute), Stage(second, wide, depths[1], with_cp, recompute)]
+        )
         self.proj = Conv(wide, channels, 2, stride=2)
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor, Tensor]:
