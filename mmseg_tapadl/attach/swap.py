@@ -15,7 +15,7 @@ def mix_in(module: nn.Module, mixin: type) -> None:
 @cache
 def _mixed(mixin: type, base: type) -> type:
     def reduce(self: nn.Module, protocol: int) -> tuple[Any, ...]:
-        return _allocate, (mixin, base), self.__dict__.copy()  # pickle cannot find this class by its name
+        return _allocate, (mixin, base), self.__getstate__()  # pickle cannot find this class by its name
 
     return type(base.__name__, (mixin, base), {"__reduce_ex__": reduce, "__module__": base.__module__})
 
