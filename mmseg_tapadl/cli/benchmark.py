@@ -61,7 +61,7 @@ def run(args: argparse.Namespace) -> None:
     torch.set_num_threads(1)
     try:
         for part in measurements:
-            for measure, group in itertools.groupby(list(part), lambda row: row.measure):
+            for measure, group in itertools.groupby(part, lambda row: row.measure):
                 rows += (compared := list(group))
                 print(_table(measure, compared), flush=True)
     finally:

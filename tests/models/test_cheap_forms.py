@@ -7,6 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import FlopCounterMode
 
 from mmseg_tapadl.attach import collect_adl
@@ -105,3 +107,28 @@ def test_autocast_stays_near_float32(with_cp):
     out, gradients, _ = outcome(fan, torch.autocast("cpu", torch.bfloat16)(objective), image)
     for a, b in ((out, exact), [torch.cat([x.flatten() for x in part]) for part in (gradients, exact_gradients)]):
         assert F.cosine_similarity(a.float(), b, dim=0) > 0.99
+
+
+class Layouts(TorchDispatchMode):
+    """The ops that copy a map into another order, or that are given maps of one shape in two orders."""
+
+    def __init__(self, smallest):
+        super().__init__()
+        self.smallest, self.mixed = smallest, []
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        out = func(*args, **(kwargs or {}))
+        maps = [x for x in tree_leaves((args, out)) if torch.is_tensor(x) and x.numel() >= self.smallest]
+        orders = {(x.shape, x.dim_order()) for x in maps if 0 not in x.stride()}
+        if not func.is_view and len(orders) > len(dict(orders)):
+            self.mixed.append((func.__name__, orders))
+        return out
+
+
+def test_no_map_changes_its_layout_between_ops():
+    fan = TapFAN(ARCH)
+    head = FoldedSegformerHead([8, 8, 16, 16], 16, num_classes=2, out_channels=1, threshold=0.5)  # few logits
+    image = torch.randn(2, 192, 160, 3).permute(0, 3, 1, 2)
+    with Layouts(smallest=2 * 12 * 10 * 16) as layouts, collect_adl(fan) as adl:
+        (head(fan(image)).sum() + adl.loss).backward()
+    assert layouts.mixed == []

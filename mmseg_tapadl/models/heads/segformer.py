@@ -86,4 +86,6 @@ class FoldedSegformerHead(BaseDecodeHead):
 
 def _classify(x: Tensor, weight: Tensor) -> Tensor:
     """ReLU, in place, and a 1 × 1 convolution with each image's own weights."""
-    return (weight @ x.relu_().flatten(2)).unflatten(2, x.shape[2:])
+    tokens = x.relu_().flatten(2).transpose(1, 2)  # in this order, the gradient is channels-last too
+    logits = (tokens @ weight.transpose(1, 2)).transpose(1, 2).contiguous()  # as the loss wants them, once resized
+    return logits.view(x.shape[0], -1, x.shape[2], x.shape[3])
