@@ -1,5 +1,2 @@
-_base_ = ["vit_tapadl_cifar10.py"]
+_base_ = ["../_base_/small_vit_100e.py", "../_base_/datasets/cifar100.py"]
 model = dict(head=dict(num_classes=100))
-train_dataloader = dict(dataset=dict(type="CIFAR100", data_root="data/cifar100"))
-val_dataloader = dict(dataset=dict(type="CIFAR100", data_root="data/cifar100"))
-test_dataloader = val_dataloader

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from mmengine.config import Config
 
+from mmseg_tapadl.datasets.cifar import find_cifar
 from mmseg_tapadl.datasets.classification import check_same_classes, read_class_folders
 from mmseg_tapadl.datasets.transforms import type_name
 from mmseg_tapadl.errors import InputError
@@ -28,6 +29,8 @@ def set_data_root(cfg: Config, root: str | Path | None) -> None:
         read_download(dataset)
     if root is not None:
         _move(cfg, datasets, root)
+    for dataset in datasets:
+        find_cifar(dataset)
     check_same_classes(datasets)
 
 

@@ -20,6 +20,8 @@ class TapAdlImageClassifier(TapAdlMixin, ImageClassifier):
     def __init__(self, *args: Any, patch_augmentation: bool = False, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.patch_augmentation = patch_augmentation
+        if getattr(self.data_preprocessor, "num_classes", 0) is None:  # Mixup needs it, and a config need not repeat it
+            self.data_preprocessor.num_classes = getattr(getattr(self, "head", None), "num_classes", None)
 
     def loss(self, inputs: Tensor, data_samples: list) -> dict[str, Tensor]:
         if not self.patch_augmentation:

@@ -1,5 +1,5 @@
 # ImageNet-1K with DeiT's augmentation. Mixup and CutMix act on batches, so they are in the model's `train_cfg`.
-data_preprocessor = dict(num_classes=1000, mean=[123.675, 116.28, 103.53], std=[58.395, 57.12, 57.375], to_rgb=True)
+data_preprocessor = dict(mean=[123.675, 116.28, 103.53], std=[58.395, 57.12, 57.375], to_rgb=True)
 bicubic = dict(backend="pillow", interpolation="bicubic")  # OpenCV's does not filter when it shrinks
 
 # Photos are BGR until the preprocessor, and so are the fill colours.

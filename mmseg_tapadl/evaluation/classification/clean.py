@@ -11,6 +11,7 @@ from mmengine.config import Config
 from mmengine.registry import DATASETS
 from torch import nn
 
+from mmseg_tapadl.datasets.cifar import find_cifar
 from mmseg_tapadl.datasets.configure import dataset_to_score, leaves
 from mmseg_tapadl.datasets.transforms import type_name
 from mmseg_tapadl.errors import InputError
@@ -21,7 +22,9 @@ from mmseg_tapadl.evaluation.intervals import headline
 from mmseg_tapadl.evaluation.iou import percent
 from mmseg_tapadl.evaluation.terminal import grid
 
-_TITLES = dict(ImageNetFolders="ImageNet", ClassFolders="Own folders", CustomDataset="Own folders")
+_TITLES = dict(
+    ImageNetFolders="ImageNet", ClassFolders="Own folders", CustomDataset="Own folders", OxfordPetSpecies="Oxford Pets"
+)
 _ARCHIVES = {"cifar10": 10_000, "cifar100": 10_000}  # MMPretrain checks these against the official checksums
 
 
@@ -50,6 +53,7 @@ class Clean(OneSet):
         first, *others = leaves(dataset_to_score(cfg, options.data_root, options.split))
         if others:
             raise InputError("The config's test set joins several data sets. Score one at a time.")
+        find_cifar(first)
         self.root = os.path.abspath(first.get("data_root") or ".")
         dataset = _build(first, self.root)
         infos = [dataset.get_data_info(index) for index in range(len(dataset))]

@@ -1,0 +1,2 @@
+_base_ = ["sweep_cifar10.py"]
+config = "vit_tapadl_pets"

@@ -1,0 +1,2 @@
+_base_ = ["sweep_pretrained_cifar10.py"]
+config = "pretrained_vit_tapadl_pets"
