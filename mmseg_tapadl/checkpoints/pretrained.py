@@ -21,7 +21,7 @@ def initialise(model: Any) -> None:
 def strict_pretrained(model: nn.Module) -> Iterator[None]:
     """Hide the `Pretrained` entries from the `init_weights()` inside, and load their files after it.
 
-    Beside `checkpoint` and `prefix`, an entry takes `ema=True`, which prefers a timm file's averaged weights,
+    Beside `checkpoint` and `prefix`, an entry takes `ema`, which chooses a file's averaged or plain weights,
     and `strict=False`, which logs what does not fit and goes on. `checkpoint=None` loads nothing.
     """
     modules: list[Any] = [] if getattr(model, "is_init", False) else list(model.modules())
@@ -49,11 +49,11 @@ def _is_pretrained(entry: dict) -> bool:
 
 
 def _load(
-    module: nn.Module, checkpoint: str | None, prefix: str | None = None, ema: bool = False, strict: bool = True
+    module: nn.Module, checkpoint: str | None, prefix: str | None = None, ema: bool | None = None, strict: bool = True
 ) -> None:
     if checkpoint is None:
         return
-    if hasattr(module, "data_preprocessor") and not prefix and strict and not ema:
+    if hasattr(module, "data_preprocessor") and not prefix and strict and ema is None:
         load_weights(module, checkpoint, training=True)
         return
     weights = weights_of(read_checkpoint(checkpoint), checkpoint, ema)

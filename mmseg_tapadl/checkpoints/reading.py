@@ -43,9 +43,14 @@ def _unpickle(path: Path) -> Any:
             return torch.load(path, map_location="cpu", weights_only=False, pickle_module=inert_pickle)
 
 
-def weights_of(content: Mapping[str, Any], source: str | Path, ema: bool = False) -> Weights:
-    """The state dict in a file's content. `ema` prefers timm's averaged one; MMEngine's is the main one already."""
-    names = ["state_dict_ema"] * ema + ["state_dict", "model", "state_dict_ema"]
+def weights_of(content: Mapping[str, Any], source: str | Path, ema: bool | None = None) -> Weights:
+    """The state dict in a file's content: its main one, unless `ema` prefers the averaged or the plain weights.
+
+    timm's main weights are the plain ones. MMEngine's are the averaged ones, and its plain ones are `ema_state_dict`.
+    """
+    if ema is False and isinstance(content.get("ema_state_dict"), Mapping):
+        content = {key: value for key, value in content["ema_state_dict"].items() if key != "steps"}
+    names = ["state_dict_ema"] * bool(ema) + ["state_dict", "model", "state_dict_ema"]
     found = next((content[name] for name in names if isinstance(content.get(name), Mapping)), content)
     weights = {
         key.removeprefix("module.").replace("_orig_mod.", ""): value
