@@ -1,6 +1,7 @@
 """Every shipped classification config, and the sweeps over them."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
@@ -146,6 +147,11 @@ def test_every_arm_of_the_small_data_grid_builds(prefix, count, photo):
         for arm, cfg in arms.items():
             assert {cfg[f"{split}_dataloader"].dataset.type for split in ("train", "val", "test")} == {kind}
             assert cfg.model == load_config(first[arm], {"model.head.num_classes": classes}).model
+
+
+def test_the_list_of_models_has_every_config():
+    page = (Path(__file__).parents[1] / "docs/models.md").read_text("utf-8")
+    assert [name for name in SHIPPED if f"[`{name}`]" not in page] == []
 
 
 def test_every_arm_on_the_crops_builds():
