@@ -114,7 +114,8 @@ class AttachedBlock:
 def _grid_among(args: tuple, count: int) -> tuple[int, int] | None:
     """The (H, W) that the block was given, as one argument or as two."""
     for pair in (*args, args[:2]):
-        sizes = isinstance(pair, tuple | list) and all(isinstance(side, int | torch.SymInt) for side in pair)
+        kinds = (int, torch.SymInt, Tensor) if torch.jit.is_tracing() else (int, torch.SymInt)  # a trace's sizes
+        sizes = isinstance(pair, tuple | list) and all(isinstance(side, kinds) for side in pair)
         if sizes and len(pair) == 2 and pair[0] * pair[1] == count:
             return pair[0], pair[1]
     return None

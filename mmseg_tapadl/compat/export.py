@@ -1,0 +1,74 @@
+"""torch's tracing ONNX exporter, and the ops of shipped models that it lacks or gets wrong."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+OPSET = 18  # the first with antialiased resizing
+
+
+def trace_to_onnx(model: nn.Module, example: Tensor, file: Any, axes: Mapping[str, Mapping[int, str]]) -> None:
+    """`axes` names the input, then the output, and the free axes of each. The caller must check the result.
+
+    torch 2.9 made `torch.export` its default and deprecated tracing. Tracing is ten times as fast on FAN, and is the
+    same from torch 2.6 on. It warns of every size that it may have frozen, which only a check can settle.
+    """
+    source, result = axes
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        torch.onnx.register_custom_op_symbolic("aten::_upsample_bicubic2d_aa", _antialiased_bicubic, OPSET)
+        torch._C._jit_set_onnx_log_enabled(False)  # or a failure prints the whole graph
+        torch.onnx.export(
+            _WithPlainOps(model).eval(),
+            (example,),
+            file,
+            input_names=[source],
+            output_names=[result],
+            dynamic_axes=axes,
+            opset_version=OPSET,
+            dynamo=False,
+        )
+
+
+def _antialiased_bicubic(graph: Any, image: Any, size: Any, *options: Any) -> Any:
+    """How timm resizes a position table."""
+    leading = graph.op("Gather", graph.op("Shape", image), graph.op("Constant", value_t=torch.tensor([0, 1])))
+    sizes = graph.op("Concat", leading, size, axis_i=0)
+    unused = graph.op("Constant", value_t=torch.empty(0))
+    filtering = dict(mode_s="cubic", cubic_coeff_a_f=-0.5, antialias_i=1, exclude_outside_i=1)
+    return graph.op("Resize", image, unused, unused, sizes, **filtering)
+
+
+class _WithPlainOps(nn.Module):
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, image: Tensor) -> Tensor:
+        with _PlainOps():
+            return self.model(image)
+
+
+class _PlainOps(TorchFunctionMode):
+    """The exporter freezes the sizes after an `unflatten`, and refuses most adaptive pooling, as in UPerNet."""
+
+    def __torch_function__(self, func: Callable, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
+        if func is Tensor.unflatten and not kwargs:
+            x, axis, sizes = args
+            return x.reshape(*x.shape[:axis], *sizes, *x.shape[axis:][1:])
+        if func is F.adaptive_avg_pool2d and isinstance(args[1], int) and args[1] > 1:
+            x, cells = args
+            return _averaging(x.shape[-2], cells) @ x @ _averaging(x.shape[-1], cells).T
+        return func(*args, **(kwargs or {}))
+
+
+def _averaging(length: int, cells: int) -> Tensor:
+    """[cells, length]: each cell averages the places that it overlaps."""
+    cell, place = torch.arange(cells)[:, None], torch.arange(length)
+    overlaps = (((place + 1) * cells > cell * length) & (place * cells < (cell + 1) * length)).float()
+    return overlaps / overlaps.sum(1, keepdim=True)
