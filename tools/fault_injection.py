@@ -3,9 +3,11 @@
 
 Each job runs once undisturbed, and once in attempts that are cut short. It needs Linux, an iteration-based
 segmentation config, and the CPU, where results repeat bit for bit. Choose a small model and few steps.
+The attempts are forks of this process, so the imports are paid for once.
 """
 
 import argparse
+import importlib
 import itertools
 import json
 import os
@@ -20,11 +22,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import torch
+from _forking import fork_scripts
 
 TOOLS = Path(__file__).resolve().parent
-ENVIRONMENT = {**os.environ, "CUDA_VISIBLE_DEVICES": "", "PYTHON": sys.executable, "PYTHONUNBUFFERED": "1"}
-POLL = 0.01  # seconds
+IMPORTS = ("mmseg_tapadl", "imagecorruptions", "torch._dynamo", "torch.distributed.run")
+POLL = 0.02  # seconds
 PATIENCE = 60  # seconds for every process to be gone after a fault
 
 
@@ -44,7 +46,7 @@ class Attempt:
         with self.log.open("ab") as log:
             self.offset = log.tell()
             command = [*job.command, "--work-dir", str(folder)]
-            self.process = subprocess.Popen(command, stdout=log, stderr=log, env=ENVIRONMENT)
+            self.process = subprocess.Popen([sys.executable, *command], stdout=log, stderr=log)
 
     def is_running(self) -> bool:
         if self.process.poll():
@@ -135,6 +137,8 @@ def last_checkpoint(folder: Path) -> str:
 
 
 def check_training(calm: Path, stormy: Path) -> None:
+    import torch
+
     first, second = (torch.load(last_checkpoint(folder), weights_only=True) for folder in (calm, stormy))
     try:
         torch.testing.assert_close(first["state_dict"], second["state_dict"], rtol=0, atol=0)
@@ -168,6 +172,11 @@ def main() -> None:
     if any(args.work_dir.iterdir()):
         parser.error(f"{args.work_dir} is not empty. Choose a new --work-dir.")
 
+    os.environ.update(CUDA_VISIBLE_DEVICES="", OMP_NUM_THREADS="1")  # torch reads them as it is imported
+    for name in IMPORTS:
+        importlib.import_module(name)
+    fork_scripts()
+
     rng = random.Random(args.seed)
     options = [f"randomness.seed={args.seed}", "default_hooks.logger.interval=1", *args.cfg_options]
     shared = ["--data-root", args.data_root, "--cfg-options", *options]
@@ -175,13 +184,21 @@ def main() -> None:
         (number, whom) for number in (signal.SIGKILL, signal.SIGTERM) for whom in ("every process", "the first process")
     ]
 
-    command = [str(TOOLS / "dist_train.sh"), args.config, "2", *shared, "--resume"]
+    command = [str(TOOLS / "_torchrun.py"), "--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
+    command += [
+        "--local-addr=127.0.0.1",
+        str(TOOLS / "train.py"),
+        args.config,
+        *shared,
+        "--resume",
+        "--launcher=pytorch",
+    ]
     more_faults = [(signal.SIGKILL, "one rank"), (signal.SIGUSR1, "one rank"), (signal.SIGUSR1, "the first process")]
     training = Job("training", "steps", command, steps_done, b"Iter(train)", faults + more_faults)
     calm, stormy = disturb(training, args.work_dir, args.kills, rng)
     check_training(calm, stormy)
 
-    command = [sys.executable, str(TOOLS / "test.py"), args.config, last_checkpoint(stormy), *shared]
+    command = [str(TOOLS / "test.py"), args.config, last_checkpoint(stormy), *shared]
     command += ["--benchmark", "cityscapes-c", *(["--corruptions", *args.corruptions] if args.corruptions else [])]
     benchmark = Job("benchmark", "sets", command, sets_done, b"image/s", faults)
     check_benchmark(*disturb(benchmark, args.work_dir, args.kills, rng))

@@ -14,7 +14,6 @@ ENVIRONMENT = {**os.environ, "PYTHON": sys.executable}
 
 
 def test_nano_config_trains_on_two_processes_and_kills_change_no_result(tmp_path):
-    """The script starts the run with `tools/dist_train.sh CONFIG 2`."""
     data, work = layouts.cityscapes(tmp_path / "data", dict(train=5, val=3)), tmp_path / "work"
     options = [
         "train_cfg.max_iters=6",
