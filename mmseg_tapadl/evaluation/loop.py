@@ -1,12 +1,13 @@
 """The loop over a benchmark's sets: shared among processes and workers, and continued after a kill."""
 
+import ctypes
 import hashlib
 import json
 import os
 import sys
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from mmseg_tapadl.evaluation.benchmark import Benchmark, Record
 from mmseg_tapadl.files import atomic_write
 
 VERSION = 1  # of a set's file. It is part of the hash in the file's name, so another version is never read
+_TRIM_EVERY = 8  # batches
 
 Task = tuple[list[str], Sequence[int]]  # the unfinished sets of one group, and one batch of their indices
 
@@ -52,7 +54,7 @@ def score_sets(
     loader = DataLoader(
         _Batches(benchmark, tasks), batch_size=None, collate_fn=_same, num_workers=min(workers, len(tasks))
     )
-    batches = iter(loader)
+    batches = _trimming(loader)
     scored: dict[str, dict[int, Record]] = defaultdict(dict)
     total = sum(len(names) * len(indices) for names, indices in tasks)
     pause = 0.2 if sys.stderr.isatty() else 30
@@ -91,13 +93,22 @@ class _Batches(IterableDataset):
         if worker := get_worker_info():
             cv2.setNumThreads(0)
             tasks = tasks[worker.id :: worker.num_workers]
-        for names, indices in tasks:
+        for names, indices in _trimming(tasks):
             items = defaultdict(list)
             for index in indices:
                 for name in names:
                     items[name].append(self.benchmark.load(name, index))
                     if index == indices[-1]:
                         yield name, indices, items.pop(name)
+
+
+def _trimming(batches: Iterable) -> Iterator:
+    """Hand freed memory back now and then. glibc's heap otherwise fragments, by some 20 MiB per full-size photo."""
+    trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
+    for number, batch in enumerate(batches, 1):
+        yield batch
+        if trim and number % _TRIM_EVERY == 0:
+            trim(0)
 
 
 def _cut(benchmark: Benchmark, names: list[str]) -> list[Task]:
