@@ -41,7 +41,7 @@ def load_config(config: str | Path | Config, options: Mapping[str, Any] | None =
         except Exception as error:  # a config is the user's own Python, and can raise anything
             raise InputError(f"The config {path} cannot be read: {type(error).__name__}: {error}") from error
     try:
-        cfg.merge_from_dict(dict(options or {}))
+        cfg.merge_from_dict(copy.deepcopy(dict(options or {})))  # merging removes `_delete_` from its argument
     except (KeyError, TypeError) as error:
         raise InputError(f"--cfg-options does not fit the config: {error}") from error
     return cfg

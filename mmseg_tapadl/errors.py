@@ -1,6 +1,7 @@
 """The one exception for faults that a user can mend."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 
 
 class InputError(ValueError):
@@ -13,3 +14,14 @@ class InputError(ValueError):
 def check_choice(setting: str, value: object, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{setting}={value!r} is unknown. Choose from {', '.join(choices)}.")
+
+
+@contextmanager
+def naming_mistakes(setting: str) -> Iterator[None]:
+    """Turn the errors with which the registries reject a setting into one that a user can read."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (AssertionError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{setting} cannot be built: {type(error).__name__}: {error}") from error

@@ -4,8 +4,8 @@ arms = {
     "none": {"model.tap": None},
     "average 3x3": {"model.tap": dict(_delete_=True, pooling="average", kernel_size=3)},
     "average 5x5": {"model.tap": dict(_delete_=True, pooling="average", kernel_size=5)},
-    "conv 3x3": {"model.tap": dict(_delete_=True, pooling="conv", kernel_size=3)},
-    "conv 5x5": {"model.tap": dict(_delete_=True, pooling="conv", kernel_size=5)},
+    "conv 3x3": {"model.tap": dict(_delete_=True, pooling="conv", kernel_size=3, start="random")},
+    "conv 5x5": {"model.tap": dict(_delete_=True, pooling="conv", kernel_size=5, start="random")},
     "TAP over kernel sizes": {"model.tap.pooling": "kernels"},
     "TAP": {},
 }

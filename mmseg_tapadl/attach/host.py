@@ -103,7 +103,7 @@ class _Arrived(Exception):
     pass
 
 
-def _find_patch_conv(model: nn.Module, name: str | None) -> nn.Module:
+def _find_patch_conv(model: nn.Module, name: str | None) -> nn.Conv2d:
     convs = {path: module for path, module in model.named_modules() if isinstance(module, nn.Conv2d)}
     part = f".{name or 'patch_embed'}."
     matches = [module for path, module in convs.items() if part in f".{path}."]

@@ -90,6 +90,9 @@ class Fit:
             return "\nThe file has MMSegmentation's head. Set model.decode_head.type=SegformerHead and channels=256."
         if "decode_head.fuse.weight" in self.unused:
             return "\nThe file has SegFormer's original head. Set model.decode_head.type=FoldedSegformerHead."
+        differing = [*self.missing, *self.unused, *self.misshapen]
+        if all(map(_TAP.search, differing)) and all(any(map(_TAP.search, keys)) for keys in (self.weights, self.own)):
+            return "\nThe file's TAP has other settings. Give model.tap those that it was trained with."
         if self.missing and all(_TAP.search(key) for key in self.missing):
             return "\nThe file has no TAP. Fine-tune it first, or score it with model.tap=None."
         if self.unused and all(_TAP.search(key) for key in self.unused):

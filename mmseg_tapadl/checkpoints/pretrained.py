@@ -8,7 +8,9 @@ from torch import nn
 
 from mmseg_tapadl.checkpoints.loading import load_part, load_weights
 from mmseg_tapadl.checkpoints.reading import read_checkpoint, weights_of
-from mmseg_tapadl.errors import InputError
+from mmseg_tapadl.errors import InputError, check_choice
+
+_SETTINGS = ("checkpoint", "prefix", "ema", "strict")
 
 
 def initialise(model: Any) -> None:
@@ -35,7 +37,9 @@ def strict_pretrained(model: nn.Module) -> Iterator[None]:
         for module, init_cfg in hidden.items():
             module.init_cfg = init_cfg
     for module, entry in reversed(files):  # a whole model's file wins over its parts'
-        _load(module, **{name: value for name, value in entry.items() if name not in ("type", "map_location")})
+        for name in entry:
+            check_choice("The init_cfg key", name, (*_SETTINGS, "type", "map_location"))
+        _load(module, **{name: entry[name] for name in _SETTINGS if name in entry})
 
 
 def _entries(module: nn.Module) -> list[dict]:

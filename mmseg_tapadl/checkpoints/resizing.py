@@ -43,7 +43,7 @@ def _resize_embedding(table: Tensor, length: int, grid: tuple[int, int] | None) 
         return table
     extra = table.shape[1] - math.isqrt(table.shape[1]) ** 2  # class and distillation tokens
     wanted = length - grid[0] * grid[1]
-    if wanted not in (0, extra):
+    if extra > 2 or wanted not in (0, extra):  # with more left over, the table is not square
         return table
     return torch.cat([table[0, :wanted], _resize(table[0, extra:], grid)])[None]
 

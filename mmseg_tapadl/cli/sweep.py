@@ -1,19 +1,21 @@
 """`mmseg-tapadl sweep`."""
 
 import argparse
+import re
 import shlex
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from mmengine.config import DictAction
 
-from mmseg_tapadl.cli import main
+from mmseg_tapadl.cli import attention, main
 from mmseg_tapadl.cli._arguments import add_cfg_options
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.evaluation.terminal import grid
 from mmseg_tapadl.workflows.sweep.definition import read_sweep
-from mmseg_tapadl.workflows.sweep.runs import lay_out
+from mmseg_tapadl.workflows.sweep.runs import Run, lay_out
 from mmseg_tapadl.workflows.sweep.summary import summarise
 
 
@@ -47,6 +49,7 @@ def run(args: argparse.Namespace) -> None:
     sweep = read_sweep(args.sweep, _arms(args.arm or []), args.seeds, args.benchmarks, args.cfg_options)
     work_dir = Path(args.work_dir or Path("work_dirs", Path(args.sweep).stem)).absolute()
     runs = lay_out(sweep, work_dir, args.data_root)
+    _check({each.arm: each for each in runs if each.commands()}.values(), data_is_here=args.print_commands is None)
     for number, each in enumerate(runs, 1):
         commands = each.commands()
         if args.print_commands is None:
@@ -61,10 +64,20 @@ def run(args: argparse.Namespace) -> None:
         print(grid(table.columns, table.rows), *table.notes, f"Saved in {work_dir}/summary.*", sep="\n")
 
 
+def _check(runs: Iterable[Run], data_is_here: bool) -> None:
+    parser = argparse.ArgumentParser("mmseg-tapadl sweep: `attention`", usage=argparse.SUPPRESS, allow_abbrev=False)
+    attention.add_arguments(parser)
+    for each in runs:
+        if data_is_here:
+            each.check_benchmarks()
+        if (last := each.commands()[-1])[0] == "attention":
+            parser.parse_args(last[1:])
+
+
 def _arms(given: list[list[str]]) -> dict[str, dict[str, Any]]:
     arms: dict[str, dict[str, Any]] = {}
     for name, *overrides in given:
-        if name in arms or not all("=" in override for override in overrides):
+        if name in arms or re.match(r"\w+\.[\w.]+=", name) or not all("=" in override for override in overrides):
             raise InputError(f"--arm {name} must be given once, as --arm NAME KEY=VALUE ...")
         parsed = argparse.Namespace()
         DictAction([], "overrides")(None, parsed, overrides)

@@ -2,8 +2,6 @@
 
 import copy
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -30,21 +28,10 @@ from mmseg_tapadl.engine.loader import SeekableLoader
 from mmseg_tapadl.engine.logs import BriefLogProcessor
 from mmseg_tapadl.engine.precision import for_this_device
 from mmseg_tapadl.engine.signals import start_worker
-from mmseg_tapadl.errors import InputError
+from mmseg_tapadl.errors import naming_mistakes
 from mmseg_tapadl.files import atomic_write
 from mmseg_tapadl.models.building import drop_starting_weights
 from mmseg_tapadl.version import __version__
-
-
-@contextmanager
-def naming_mistakes(setting: str) -> Iterator[None]:
-    """Turn the errors with which the registries reject a setting into one that a user can read."""
-    try:
-        yield
-    except InputError:
-        raise
-    except (AssertionError, KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{setting} cannot be built: {type(error).__name__}: {error}") from error
 
 
 class ResumableRunner(Runner):
@@ -130,8 +117,15 @@ class ResumableRunner(Runner):
             return super().build_optim_wrapper(ConfigDict(for_this_device(optim_wrapper)))
 
     def build_param_scheduler(self, scheduler: Any) -> Any:
+        if isinstance(scheduler, list):  # a short trial run can end before its warm-up does
+            scheduler = [entry for entry in scheduler if not self._never_begins(entry)]
         with naming_mistakes("`param_scheduler`"):
             return super().build_param_scheduler(scheduler)
+
+    def _never_begins(self, scheduler: Any) -> bool:
+        if not isinstance(scheduler, dict) or "end" in scheduler or not isinstance(scheduler.get("begin"), int):
+            return False
+        return scheduler["begin"] >= (self.max_epochs if scheduler.get("by_epoch", True) else self.max_iters)
 
     def _start_weights(self) -> None:
         """Runs before `EMAHook` copies the model, because published weights can add a buffer to it."""

@@ -20,9 +20,9 @@ from mmseg_tapadl.engine.distributed import init_distributed, on_first_rank, rep
 from mmseg_tapadl.engine.folder import CheckpointFolder
 from mmseg_tapadl.engine.guard import GuardHook
 from mmseg_tapadl.engine.replay import ReplayHook
-from mmseg_tapadl.engine.runner import ResumableRunner, naming_mistakes
+from mmseg_tapadl.engine.runner import ResumableRunner
 from mmseg_tapadl.engine.saving import SafeCheckpointHook
-from mmseg_tapadl.errors import InputError
+from mmseg_tapadl.errors import InputError, naming_mistakes
 
 _runs = itertools.count()
 

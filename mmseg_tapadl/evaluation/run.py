@@ -99,6 +99,12 @@ def evaluate(
     return entry
 
 
+def check_benchmark(cfg: Config, benchmark: str, **options: Any) -> None:
+    """Find the data and check the options as `evaluate` would, before there are weights to score."""
+    with DefaultScope.overwrite_default_scope(cfg.get("default_scope") or "mmseg"):
+        _benchmark_class(cfg, benchmark)(cfg, Options(**options))
+
+
 def _loader(cfg: Config) -> dict:
     return cfg.get("test_dataloader") or cfg.get("val_dataloader") or {}
 

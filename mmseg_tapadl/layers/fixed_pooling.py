@@ -1,5 +1,6 @@
 """The local aggregations that the paper compares TAP with. They treat every token alike."""
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -23,6 +24,8 @@ class FixedPooling(nn.Module):
             self.mix = nn.Conv2d(channels, channels, kernel_size, bias=False)
             if start != "random":
                 nn.init.dirac_(self.mix.weight)
+        else:  # a key of its own, so that weights never load with another mean, or with none
+            self.register_buffer(f"mean_{kernel_size}x{kernel_size}", torch.zeros(()))
 
     def forward(self, x: Tensor) -> Tensor:
         return self.mix(F.pad(x.permute(0, 3, 1, 2), [self.reach] * 4)).permute(0, 2, 3, 1).to(x.dtype)

@@ -45,6 +45,8 @@ class TokenAwarePooling(nn.Module):
             nn.BatchNorm2d(num_branches),
             nn.Conv2d(num_branches, num_branches, 3, padding=1, bias=False),
         )
+        if pooling == "kernels":  # a key of its own, so that weights never load as the other pooling
+            self.register_buffer("over_kernels", torch.zeros(()))
         if start == "identity":
             self._start_as_identity()
 
@@ -75,7 +77,7 @@ class TokenAwarePooling(nn.Module):
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
         if self.start == "auto":
             untrained = self.predictor.get_buffer("1.num_batches_tracked") == 0
-            if untrained and not any(key.startswith(prefix) for key in state_dict):
+            if untrained and f"{prefix}predictor.0.weight" not in state_dict:
                 self._start_as_identity()
             self.start = "loaded"
         super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)

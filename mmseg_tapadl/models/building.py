@@ -11,7 +11,7 @@ from mmengine.registry import MODELS, DefaultScope, init_default_scope
 
 from mmseg_tapadl.checkpoints import load_weights
 from mmseg_tapadl.config import load_config
-from mmseg_tapadl.errors import InputError
+from mmseg_tapadl.errors import InputError, naming_mistakes
 
 
 def load_model(config: str | Path | Config, checkpoint: str | Path, device: str | torch.device = "cpu") -> Any:
@@ -40,7 +40,7 @@ def build_model(cfg: Config) -> Any:
     if cfg.get("data_preprocessor"):
         settings.setdefault("data_preprocessor", copy.deepcopy(cfg.data_preprocessor))
     drop_starting_weights(settings, keep_init_cfg=True)
-    with DefaultScope.overwrite_default_scope(scope):
+    with DefaultScope.overwrite_default_scope(scope), naming_mistakes("The config's `model`"):
         model = revert_sync_batchnorm(MODELS.build(settings))
     model.cfg = cfg
     return model

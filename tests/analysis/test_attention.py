@@ -24,8 +24,8 @@ def onto(key, rows=4, keys=4):
 def measured(clean, corrupted=None, grid=(2, 2), prefix=0, points=None):
     """`clean` and `corrupted` list each head's map. Cells are 16 pixels wide."""
     maps = torch.stack([torch.stack(clean), torch.stack(corrupted or clean)])
-    tokens, size = Tokens(2, grid, prefix), (16 * grid[0], 16 * grid[1])
-    geometry = Geometry.of(tokens, maps.shape[3], size, maps.device, points)
+    tokens = Tokens(2, grid, prefix)
+    geometry = Geometry.of(tokens, maps.shape[3], Grid(grid, (16, 16)), maps.device, points)
     return statistics.measure(Attention(tokens, maps=maps), geometry, picture=True)
 
 
@@ -79,7 +79,9 @@ def test_a_windows_padding_is_left_out():
     tokens = Tokens(2, (1, 3), windows=Windows((1, 2), (0, 0)))
     maps = torch.full((4, 1, 2, 2), 0.5)
     maps[3, 0, 1] = torch.tensor([1.0, 0])  # the corrupted photo differs in its padded row alone
-    found = statistics.measure(Attention(tokens, maps=maps), Geometry.of(tokens, 2, (16, 48), maps.device))
+    found = statistics.measure(
+        Attention(tokens, maps=maps), Geometry.of(tokens, 2, Grid((1, 3), (16, 16)), maps.device)
+    )
     assert found.stability.item() == pytest.approx(1)
     assert found.received[1, 0].tolist() == pytest.approx([1.2, 1.2, 0.6])
     assert found.distance[0].item() == pytest.approx(16 * 1 / 2.5)
@@ -107,17 +109,18 @@ def test_no_whole_map_is_held_at_1024_pixels():
 
     tokens, q = Tokens(2, (64, 64)), torch.ones(2, 2, 4096, 4)
     with Largest() as largest:
-        found = statistics.measure(Attention(tokens, q=q, k=q), Geometry.of(tokens, 4096, (1024, 1024), q.device), True)
+        found = statistics.measure(
+            Attention(tokens, q=q, k=q), Geometry.of(tokens, 4096, Grid((64, 64), (16, 16)), q.device), True
+        )
     assert largest.entries <= 4096**2 // 4
     assert found.distance[0, 0].item() == pytest.approx(0.5214 * 1024, rel=1e-3)  # two random points in a square
 
 
 @pytest.mark.parametrize(
-    ("size", "shape", "step"),
-    [((180, 240), (12, 15), 16), ((180, 240), (11, 15), 16), ((182, 238), (13, 17), 14), ((28, 28), (2, 2), 14)],
+    ("shape", "patch", "step"), [((12, 15), None, 16), ((11, 15), 1, 16), ((6, 8), None, 32), ((13, 18), 14, 14)]
 )
-def test_the_stride_is_found_whether_the_network_pads_or_crops(size, shape, step):
-    assert Grid.over(size, shape).step == (step, step)
+def test_the_stride_is_found_whether_the_network_pads_or_crops(shape, patch, step):
+    assert Grid.over((180, 240), shape, patch).step == (step, step)
 
 
 @pytest.mark.parametrize("tap", [True, None])

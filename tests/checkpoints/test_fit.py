@@ -115,3 +115,31 @@ def test_stock_init_model_reads_the_published_file(tmp_path):
     path = save_case("tap_fan_base_seg", tmp_path / "published.pth", "state_dict", meta={})
     model = init_model(config("fan_tapadl_cityscapes"), str(path), "cpu")
     assert_matches(model(recipe.image(2, 128, 128)), recipe.expected("tap_fan_base_seg")["logits"])
+
+
+MEAN = dict(_delete_=True, pooling="average")
+
+
+@pytest.mark.parametrize(
+    ("trained", "scored"),
+    [({}, dict(pooling="kernels")), (dict(pooling="kernels"), {}), (MEAN, None), (MEAN, dict(MEAN, kernel_size=5))],
+)
+def test_weights_load_only_with_their_own_pooling(trained, scored, save):
+    path = save(nano(tap=trained).state_dict())
+    load_model(config(tap=trained), path)
+    with pytest.raises(InputError, match=r"The file('s| has) TAP"):
+        load_model(config(tap=scored), path)
+
+
+def test_tap_of_another_size_starts_as_the_identity_when_passed_over(save):
+    start = dict(type="Pretrained", checkpoint=str(save(nano().backbone.state_dict())), strict=False)
+    model = nano(tap__num_branches=2, backbone__init_cfg=start)
+    initialise(model)
+    assert identity_weight(model) > 0.99
+
+
+def test_a_misspelt_setting_is_named(save):
+    with pytest.raises(InputError, match="tau"):
+        nano(adl__tau=2)
+    with pytest.raises(InputError, match="strikt"):
+        initialise(nano(backbone__init_cfg=dict(type="Pretrained", checkpoint=None, strikt=False)))

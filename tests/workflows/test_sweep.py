@@ -32,7 +32,7 @@ def sweep(tmp_path, capsys):
 
 def test_a_sweep_trains_scores_summarises_and_skips_what_is_finished(sweep, tmp_path):
     definition = """
-overrides = {"train_cfg.max_iters": 2, "val_cfg": None, "param_scheduler": None}
+overrides = {"train_cfg.max_iters": 2, "val_cfg": None}
 arms = {"plain": {}, "=with $TAP$": {"model.type": "TapAdlEncoderDecoder", "model.tap": dict(num_branches=2)}}
 seeds = [0, 1]
 """
@@ -84,6 +84,10 @@ def test_arms_on_the_command_line_print_as_safe_commands(sweep, tmp_path):
         ("arms = dict(a={})\nseed = [1]", "Did you mean `seeds`"),
         ("arms = dict(a={})\nseeds = [1, 1]", "different whole numbers"),
         ("arms = dict(a={'modle.tap': None})", "has no `modle`"),
+        ("arms = dict(a=dict(tap=None))", "has no `tap`"),
+        ("arms = dict(a={})\nattention = True", "`attention` must be a dict"),
+        ("arms = dict(a={})\nbenchmarks = ['imagenet-c']", "not a benchmark for segmentation"),
+        ("arms = dict(a={})\nbenchmarks = [dict(benchmark='acdc', data_root='nowhere')]", "nowhere"),
         ("arms = {'a b': {}, 'A_b': {}}", "share the folder"),
         ("arms = dict(a={})\nbenchmarks = ['clean', dict(split='test')]", "`key` of its own"),
         ("arms = dict(a={})\nbenchmarks = ['acdcc']", "acdcc"),
@@ -100,3 +104,19 @@ def test_mistakes_are_named_before_anything_trains(sweep, tmp_path, definition, 
 def test_the_arms_of_a_shipped_sweep_differ(path):
     arms = [repr(cfg.to_dict()) for cfg in read_sweep(path.stem).arms.values()]
     assert len(set(arms)) == len(arms) > 1
+
+
+def test_every_arm_gets_the_shared_overrides_and_keeps_its_own(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        f"config = {TINY!r}\noverrides = dict(optim_wrapper=dict(_delete_=True, optimizer=dict(type='SGD')))\n"
+        "arms = {'a': {}, 'b': {'model.backbone.drop_rate': 0.5}}\noptions = dict(severities=3)"
+    )
+    sweep = read_sweep(str(tmp_path / "mine.py"), {"a": {}, "b": {"train_cfg.max_iters": 3}})
+    assert [cfg.optim_wrapper for cfg in sweep.arms.values()] == [dict(optimizer=dict(type="SGD"))] * 2
+    assert (sweep.arms["b"].model.backbone.drop_rate, sweep.arms["b"].train_cfg.max_iters) == (0.5, 3)
+    assert sweep.benchmarks["clean"]["severities"] == [3]
+
+
+def test_an_override_is_no_name_for_an_arm(sweep):
+    with pytest.raises(SystemExit, match="--arm NAME KEY=VALUE"):
+        sweep("--arm", "model.tap=None")

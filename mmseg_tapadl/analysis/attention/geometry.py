@@ -17,14 +17,17 @@ class Grid:
     step: tuple[float, float]
 
     @classmethod
-    def over(cls, size: tuple[float, float], shape: Pair) -> "Grid":
-        """The grid that a stride gives, whether the network pads or crops. Without one, the grid is stretched."""
+    def over(cls, size: tuple[float, float], shape: Pair, patch: int | None = None) -> "Grid":
+        """The grid that a stride gives, whether the network pads or crops. If no stride fits, it is stretched.
+
+        Of those that fit, a plain ViT's `patch` size is the likeliest, and then a power of two.
+        """
 
         def fits(stride: int) -> bool:
             return all(cells in (side // stride, -(-side // stride)) for side, cells in zip(size, shape, strict=True))
 
-        def unlikeliness(stride: int) -> tuple[bool, bool, int]:
-            return (stride * shape[0], stride * shape[1]) != size, stride.bit_count() != 1, stride
+        def unlikeliness(stride: int) -> tuple[bool, bool, bool]:
+            return stride != patch, stride.bit_count() != 1, (stride * shape[0], stride * shape[1]) != size
 
         stride = min(filter(fits, range(1, math.ceil(max(size)) + 1)), key=unlikeliness, default=None)
         return cls(shape, (stride, stride) if stride else (size[0] / shape[0], size[1] / shape[1]))
@@ -56,10 +59,10 @@ class Geometry:
 
     @classmethod
     def of(
-        cls, tokens: Tokens, keys: int, size: Pair, device: torch.device, points: Tensor | None = None
+        cls, tokens: Tokens, keys: int, grid: Grid, device: torch.device, points: Tensor | None = None
     ) -> "Geometry":
         """`points` is DAT's [images, groups, H, W, 2], where −1 and 1 are the centres of the outermost cells."""
-        grid, queries = Grid.over(size, tokens.grid), tokens.cells(device)
+        queries = tokens.cells(device)
         if points is not None:
             last, step = (torch.tensor(pair, device=device) for pair in ([n - 1 for n in grid.shape], grid.step))
             points = ((points.flatten(2, 3) + 1) / 2 * last + 0.5) * step

@@ -70,7 +70,7 @@ def pooling(models: Sequence[Findings]) -> Figure:
         model = models[number]
         block = min(model.example.branches, key=lambda at: abs(at - model.pictured))
         picked = model.example.branches[block][view].argmax(-1).cpu().numpy()
-        _overlay(axes, colours[picked], Grid.over(model.example.size, picked.shape), alpha=0.6)
+        _overlay(axes, colours[picked], model.example.grid(picked.shape), alpha=0.6)
         axes.set_title(f"{model.name}, {VIEWS[view]}, block {block}")
     branch_legend(figure, colours)
     return figure

@@ -5,10 +5,12 @@ from contextlib import ExitStack
 import torch
 from torch import Tensor, nn
 
-from mmseg_tapadl.analysis.attention.geometry import Geometry
+from mmseg_tapadl.analysis.attention.geometry import Geometry, Grid
 from mmseg_tapadl.analysis.attention.statistics import LayerStatistics, measure
+from mmseg_tapadl.attach.block import AttachedBlock
 from mmseg_tapadl.attach.capture import Attention
 from mmseg_tapadl.attach.readers import reading
+from mmseg_tapadl.attach.tokens import Pair
 from mmseg_tapadl.layers import AttentionDiversificationLoss
 from mmseg_tapadl.models.backbones.dat.deformable import KeyPositions
 
@@ -30,6 +32,8 @@ class Probe:
         self.layers: dict[int, LayerStatistics] = {}
         self.branches: dict[int, Tensor] = {}
         self._device = pair.device
+        host = next(module._host for module in backbone.modules() if isinstance(module, AttachedBlock))
+        self._patch = host.conv.stride[0] if hasattr(host, "conv") else None
         self._points: Tensor | None = None
         with torch.no_grad(), reading(backbone, self), ExitStack() as hooks:
             for module in backbone.modules():
@@ -37,8 +41,13 @@ class Probe:
                     hooks.enter_context(module.register_forward_hook(self._on_points))
             backbone(pair)
 
+    def grid(self, shape: Pair) -> Grid:
+        return Grid.over(self.size, shape, self._patch)
+
     def on_attention(self, layer: int, attention: Attention) -> None:
-        geometry = Geometry.of(attention.tokens, attention.shape[3], self.size, self._device, self._points)
+        geometry = Geometry.of(
+            attention.tokens, attention.shape[3], self.grid(attention.tokens.grid), self._device, self._points
+        )
         self.layers[layer], self._points = measure(attention, geometry, layer == self.pictured), None
 
     def on_tap(self, layer: int, weights: Tensor) -> None:

@@ -33,7 +33,7 @@ class Subject:
         cfg.get("model", {}).pop("compile_backbone", None)
         self.name, self.classifier = name, is_classification(cfg)
         self.model = load_model(cfg, checkpoint, device)
-        attach(self.model.backbone, None)
+        attach(self.model.backbone, None, **getattr(self.model, "adapter", {}))
         readable = [m._layer for m in self.model.backbone.modules() if isinstance(m, AttachedBlock) and m._adapter.adl]
         if block not in readable and not -len(readable) <= block < 0:
             raise InputError(f"--block {block} has no map in {name}. Choose from {', '.join(map(str, readable))}.")

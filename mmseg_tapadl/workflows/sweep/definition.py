@@ -1,12 +1,14 @@
 """What a sweep consists of, from a definition file or a plain config."""
 
 import difflib
+import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
+from mmengine.runner import Runner
 
 from mmseg_tapadl.config import load_config
 from mmseg_tapadl.errors import InputError, check_choice
@@ -14,6 +16,7 @@ from mmseg_tapadl.evaluation.benchmark import Options
 from mmseg_tapadl.evaluation.run import BENCHMARKS
 
 _SETTINGS = ("config", "overrides", "arms", "seeds", "benchmarks", "options", "attention")
+_RUNNER_KEYS = inspect.signature(Runner).parameters
 _BENCHMARKS = list(dict.fromkeys(name for task in BENCHMARKS.values() for name in task))
 _TEST_FLAGS = ("benchmark", "key", *(option.name for option in fields(Options)))
 
@@ -42,7 +45,7 @@ def read_sweep(
 ) -> Sweep:
     """`arms`, `seeds` and `benchmarks` replace the definition's. `options` change the config of every arm.
 
-    An arm without overrides of its own that the definition knows is the definition's arm.
+    An arm that the definition knows keeps the definition's overrides, below its own.
     """
     cfg = load_config(source)
     given = cfg.to_dict() if "arms" in cfg or "model" not in cfg else {"config": cfg.filename}
@@ -56,7 +59,7 @@ def read_sweep(
         if defined and not overrides:
             check_choice("--arm", name, [str(each) for each in defined])
     chosen = {str(name): overrides for name, overrides in defined.items()}
-    chosen = {name: overrides or chosen.get(name, {}) for name, overrides in arms.items()} if arms else chosen
+    chosen = {name: {**chosen.get(name, {}), **overrides} for name, overrides in arms.items()} if arms else chosen
     if not chosen:
         raise InputError(f"{source} defines no `arms`. Give each as --arm NAME KEY=VALUE ...")
 
@@ -64,6 +67,9 @@ def read_sweep(
     valid = isinstance(seeds, list | tuple) and all(isinstance(seed, int) and 0 <= seed < 2**31 for seed in seeds)
     if not valid or not seeds or len(set(seeds)) < len(seeds):
         raise InputError(f"`seeds` must be a list of different whole numbers from 0, not {seeds!r}.")
+    for name in "overrides", "options", "attention":
+        if not isinstance(given.get(name) or {}, dict):
+            raise InputError(f"{source}: `{name}` must be a dict, not {given[name]!r}.")
     folder, shared = Path(cfg.filename).parent, {**given.get("overrides", {}), **(options or {})}
     return Sweep(
         {name: _arm_config(name, {"config": given.get("config"), **chosen[name]}, folder, shared) for name in chosen},
@@ -79,7 +85,7 @@ def _arm_config(name: str, overrides: dict[str, Any], folder: Path, options: Map
         raise InputError(f"The arm {name} has no config. Set `config` in the sweep's definition.")
     cfg = load_config(folder / config if (folder / config).is_file() else config, options)
     for key in overrides:  # a misspelt key would train the same model under two names
-        if key.partition(".")[0] not in cfg and "." in key:
+        if key.partition(".")[0] not in {*cfg, *_RUNNER_KEYS}:
             raise InputError(f"The arm {name} sets {key}, but {config} has no `{key.partition('.')[0]}`.")
     try:
         return load_config(cfg, overrides)
@@ -95,6 +101,9 @@ def _benchmarks(listed: Any, options: Mapping[str, Any]) -> dict[str, dict[str, 
         flags = {**options, **(each if isinstance(each, dict) else {"benchmark": each})}
         for name in flags:
             check_choice("A benchmark's option", name, _TEST_FLAGS)
+        flags |= {
+            name: [flags[name]] for name in ("corruptions", "severities") if isinstance(flags.get(name), str | int)
+        }
         check_choice("benchmark", flags.setdefault("benchmark", "clean"), _BENCHMARKS)
         key = flags.setdefault("key", flags["benchmark"])
         if found.setdefault(key, flags) is not flags:

@@ -16,6 +16,7 @@ from mmseg_tapadl.evaluation import read_result
 from mmseg_tapadl.evaluation.benchmark import Options
 from mmseg_tapadl.evaluation.provenance import plain
 from mmseg_tapadl.evaluation.results import FILE_NAME
+from mmseg_tapadl.evaluation.run import check_benchmark
 from mmseg_tapadl.files import atomic_write
 from mmseg_tapadl.workflows.attention.output import FILE_NAME as ATTENTION_FILE
 from mmseg_tapadl.workflows.sweep.definition import Sweep
@@ -68,6 +69,12 @@ class Run:
         if missing and not self.checkpoint.exists():
             return [["train", str(self.config), *_flags(work_dir=self.folder, resume=True)], *every.values()]
         return missing
+
+    def check_benchmarks(self) -> None:
+        """Training takes days, so a missing data set must show before it."""
+        cfg = load_config(self.config)
+        for flags in self.sweep.benchmarks.values():
+            check_benchmark(cfg, **{name: value for name, value in flags.items() if name != "key"})
 
     def analysis(self) -> dict[str, Any] | None:
         """What its attention.json holds."""
