@@ -30,7 +30,7 @@ def stability(models: Sequence[Findings]) -> Figure:
         by_block.fill_between(list(blocks), low, high, color=f"C{number}", alpha=0.15, linewidth=0)
         pooled = np.concatenate([each.ravel() for each in blocks.values()]).clip(max=1)
         shares = np.full(len(pooled), 100 / len(pooled))
-        spread.hist(pooled, 25, (lowest, 1), weights=shares, histtype="step", color=f"C{number}", linewidth=1.5)
+        spread.hist(pooled, 25, range=(lowest, 1), weights=shares, histtype="step", color=f"C{number}", linewidth=1.5)
     _label_blocks(by_block, "cosine")
     by_block.set(title="median, and 10th to 90th percentile", ylim=(min(by_block.get_ylim()[0], 0.99), 1))
     spread.set(title="all photos, blocks and heads", xlabel="cosine of clean and corrupted map", ylabel="% of maps")
