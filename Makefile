@@ -49,10 +49,10 @@ $(ONEDL_VENV)/.installed-onedl: $(REQUIREMENTS)
 
 $(CONDA_VENV)/.created:
 	$(CONDA_TOOL) create --yes --prefix $(abspath $(CONDA_VENV)) --override-channels --channel conda-forge \
-		python=$(CONDA_PYTHON) pip mmcv=2.2.0 "pytorch$(CONDA_TORCH)" torchvision
+		python=$(CONDA_PYTHON) pip mmcv=2.2.0 mmengine=0.10.7 "pytorch$(CONDA_TORCH)" torchvision
 	touch $@
 
 $(CONDA_VENV)/.installed-conda: $(CONDA_VENV)/.created $(REQUIREMENTS)
-	$(CONDA_VENV)/bin/python -m pip install $(ANY_STACK) $(shell grep -v -e '^#' -e mmcv requirements/openmmlab.txt)
+	$(CONDA_VENV)/bin/python -m pip install $(ANY_STACK) $(shell grep -e ^mmseg -e ^mmpre requirements/openmmlab.txt)
 	$(CONDA_VENV)/bin/python -m pip install --no-deps -e .
 	touch $@
