@@ -22,7 +22,6 @@ from mmseg_tapadl.evaluation.benchmark import Benchmark, Record
 from mmseg_tapadl.files import atomic_write
 
 VERSION = 1  # of a set's file. It is part of the hash in the file's name, so another version is never read
-_TRIM_EVERY = 8  # batches
 
 Task = tuple[list[str], Sequence[int]]  # the unfinished sets of one group, and one batch of their indices
 
@@ -103,11 +102,11 @@ class _Batches(IterableDataset):
 
 
 def _trimming(batches: Iterable) -> Iterator:
-    """Hand freed memory back now and then. glibc's heap otherwise fragments, by some 20 MiB per full-size photo."""
+    """Hand freed memory back after each. glibc's heap otherwise fragments, by some 20 MiB per full-size photo."""
     trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
-    for number, batch in enumerate(batches, 1):
+    for batch in batches:
         yield batch
-        if trim and number % _TRIM_EVERY == 0:
+        if trim:
             trim(0)
 
 
