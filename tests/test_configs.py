@@ -84,9 +84,10 @@ def test_the_papers_recipe():
     assert [rates[at] for at in (0, 750, 1500, 2250, 2999)] == pytest.approx([1e-6, 0.5, 1, 0.5, 0], abs=1e-3)
 
 
-def test_a_config_elsewhere_inherits_ours_in_one_line(tmp_path):
+@pytest.mark.parametrize("saved", [dict(encoding="utf-8"), dict(encoding="utf-8-sig", newline="\r\n")])
+def test_a_config_elsewhere_inherits_ours_in_one_line(saved, tmp_path):
     path = tmp_path / "mine.py"
-    path.write_text('_base_ = [__import__("mmseg_tapadl").config_path("fan_nano_tapadl_cityscapes")]\n')
+    path.write_text('_base_ = [__import__("mmseg_tapadl").config_path("fan_nano_tapadl_cityscapes")]\n', **saved)
     assert load_config(path).model == load_config(config_path("fan_nano_tapadl_cityscapes")).model
 
 

@@ -37,12 +37,18 @@ def add_inference(parser: argparse.ArgumentParser) -> None:
 
 def add_corruptions(parser: argparse.ArgumentParser) -> "argparse._ArgumentGroup":
     group = parser.add_argument_group("corruptions")
-    group.add_argument("--protocol", choices=PROTOCOLS, help="which corruptions and severities (default: paper)")
+    group.add_argument(
+        "--protocol",
+        choices=PROTOCOLS,
+        help="which corruptions and severities (default: paper; classifiers: imagenet-c)",
+    )
     group.add_argument("--corruptions", nargs="+", metavar="NAME", help="these in place of the protocol's")
     group.add_argument("--severities", nargs="+", type=int, metavar="1-5", help="these in place of the protocol's")
     group.add_argument("--seed", type=int, help="of the corruptions (default: 0)")
     group.add_argument(
-        "--channel-order", choices=CHANNEL_ORDERS, help="what the library is handed (default: bgr, as published)"
+        "--channel-order",
+        choices=CHANNEL_ORDERS,
+        help="what the library is handed (default: bgr, as published; classifiers: rgb)",
     )
     return group
 

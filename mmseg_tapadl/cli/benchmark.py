@@ -4,6 +4,7 @@ import argparse
 import itertools
 import json
 import platform
+import statistics
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
@@ -12,7 +13,7 @@ import torch
 from mmengine.config import Config
 
 from mmseg_tapadl.analysis.performance import networks, operators
-from mmseg_tapadl.analysis.performance.measure import Row, Setting
+from mmseg_tapadl.analysis.performance.measure import Row, Setting, ratios
 from mmseg_tapadl.cli._arguments import add_cfg_options, positive
 from mmseg_tapadl.config import is_classification, load_config
 from mmseg_tapadl.errors import InputError
@@ -102,9 +103,11 @@ def _segmentor(config: str, options: dict | None = None) -> Config:
 
 
 def _table(measure: str, rows: list[Row]) -> str:
-    cells = [[row.subject, row.value, row.spread, rows[0].value / row.value] for row in rows]
-    table = [[measure, rows[0].unit, "max − min", "first ÷ this"], *cells]
-    header, *body = (line if rows[0].spread is not None else [*line[:2], line[3]] for line in table)
+    table: list[list] = [[measure, rows[0].unit, "first ÷ this", "range over rounds"]]
+    for row in rows:
+        found = ratios(rows[0], row)
+        table.append([row.subject, row.value, statistics.median(found), f"{min(found):.2f} to {max(found):.2f}"])
+    header, *body = (line if rows[0].samples else line[:3] for line in table)
     return grid(header, body)
 
 

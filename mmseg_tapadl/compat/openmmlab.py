@@ -17,6 +17,7 @@ def apply() -> None:
     _provide_missing_ops()
     _import_mmseg()
     _find_packages_with_importlib()
+    _read_configs_with_a_byte_order_mark()
 
 
 def _import_opencv() -> None:
@@ -82,3 +83,13 @@ def _find_packages_with_importlib() -> None:
 
     config.is_installed = lambda package: find(package) is not None
     config.get_installed_path = find
+
+
+def _read_configs_with_a_byte_order_mark() -> None:
+    """Windows editors write one, and Python accepts it, but no release of MMEngine does."""
+    from mmengine.config import config
+
+    def open_config(file: Any, mode: str = "r", encoding: str | None = None, **options: Any) -> Any:
+        return open(file, mode, encoding="utf-8-sig" if (mode, encoding) == ("r", "utf-8") else encoding, **options)
+
+    config.open = open_config

@@ -1,5 +1,6 @@
 """Where training has to work around MMEngine, or to bridge its two release lines."""
 
+import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -11,7 +12,9 @@ from mmengine.runner import IterBasedTrainLoop
 @contextmanager
 def formatting_once() -> Iterator[None]:
     """The Runner passes the same config text through yapf three times as it starts, which takes seconds."""
-    format_code = config.FormatCode
+    # MMEngine 0.10.7 holds the function under its own name, and onedl-mmengine imports it at each use.
+    owner = config if hasattr(config, "FormatCode") else importlib.import_module("yapf.yapflib.yapf_api")
+    format_code = owner.FormatCode
     formatted: dict[str, Any] = {}
 
     def format_once(text: str, **options: Any) -> Any:
@@ -19,11 +22,11 @@ def formatting_once() -> Iterator[None]:
             formatted[text] = format_code(text, **options)
         return formatted[text]
 
-    config.FormatCode = format_once
+    vars(owner)["FormatCode"] = format_once
     try:
         yield
     finally:
-        config.FormatCode = format_code
+        vars(owner)["FormatCode"] = format_code
 
 
 class _AlreadyAdvanced:

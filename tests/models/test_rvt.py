@@ -39,8 +39,11 @@ def test_base_with_tap_matches_the_reference(tmp_path):
     file = save_case("tap_rvt_base", tmp_path / "model.pth.tar", "state_dict", args=argparse.Namespace(lr=1))
     blocks = dict(block0_tap="0.tap", block4="4", block5="5", stage0="11")
     layers = {name: f"transformers.0.blocks.{path}" for name, path in blocks.items()}
-    check_reference(load_model("rvt_base_plus_tapadl_imagenet", file), "tap_rvt_base", layers)
+    model = load_model("rvt_base_plus_tapadl_imagenet", file)
     file.unlink()
+    with recording(model.backbone, dict(logits="transformers.0.blocks.0.tap.predictor")) as seen:
+        check_reference(model, "tap_rvt_base", layers)
+    assert_matches(seen["logits"][:1].softmax(1), recipe.expected("tap_rvt_base")["block0_tap_weights"])
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,13 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from mmengine.structures import PixelData
+from mmseg.structures import SegDataSample
 
 from mmseg_tapadl import ops
+from mmseg_tapadl.config import load_config
 from mmseg_tapadl.errors import InputError
+from mmseg_tapadl.models.building import build_model
 from mmseg_tapadl.ops import backends, streamed
 from mmseg_tapadl.ops.self_check import attention_inputs
 from tests.ops.oracle import tap_inputs
@@ -70,3 +74,14 @@ def test_triton_on_the_cpu_is_refused(monkeypatch):
     monkeypatch.delenv("TRITON_INTERPRET", raising=False)
     with pytest.raises(InputError, match="needs a GPU"):
         ops.tap_pool(*tap_inputs((1, 3, 3, 2), 4), "triton")
+
+
+@pytest.mark.parametrize(("part", "chosen"), [("tap", {"tap_pool"}), ("adl", {"attention"})])
+def test_the_config_sets_each_ops_back_end(part, chosen, kernels):
+    called = set()
+    kernels.tap_forward = lambda *args: called.add("tap_pool") or streamed.tap_forward(*args)
+    kernels.attention_forward = lambda *args: called.add("attention") or streamed.attention_forward(*args)
+    options = {"model.tap.backend": "streamed", "model.adl.backend": "streamed", f"model.{part}.backend": "triton"}
+    model = build_model(load_config("fan_nano_tapadl_cityscapes", options))
+    model.loss(torch.randn(1, 3, 32, 32), [SegDataSample(gt_sem_seg=PixelData(data=torch.zeros(1, 32, 32).long()))])
+    assert called == chosen

@@ -39,7 +39,7 @@ class Row:
     subject: str
     value: float
     unit: str
-    spread: float | None = None  # of a time: the slowest sample less the quickest
+    samples: tuple[float, ...] = ()  # of a time, one from each round
 
 
 def timings(measure: str, jobs: Mapping[str, Callable[[], Any]], setting: Setting) -> list[Row]:
@@ -49,10 +49,13 @@ def timings(measure: str, jobs: Mapping[str, Callable[[], Any]], setting: Settin
             job()  # compiles, which must not count even as the estimate below
     calls = {name: int(SHORTEST_SAMPLE / max(_seconds(job, 1, setting), 1e-5)) + 1 for name, job in jobs.items()}
     rounds = [[_seconds(job, calls[name], setting) for name, job in jobs.items()] for _ in range(setting.repeats)]
-    return [
-        Row(measure, name, 1e3 * statistics.median(samples), "ms", 1e3 * (max(samples) - min(samples)))
-        for name, samples in zip(jobs, zip(*rounds, strict=True), strict=True)
-    ]
+    samples = [tuple(1e3 * seconds for seconds in column) for column in zip(*rounds, strict=True)]
+    return [Row(measure, name, statistics.median(ms), "ms", ms) for name, ms in zip(jobs, samples, strict=True)]
+
+
+def ratios(first: Row, other: Row) -> list[float]:
+    """first ÷ other. Times are divided round by round, so that a machine whose speed drifts cancels out."""
+    return [a / b for a, b in zip(first.samples or [first.value], other.samples or [other.value], strict=True)]
 
 
 def _seconds(job: Callable[[], Any], calls: int, setting: Setting) -> float:

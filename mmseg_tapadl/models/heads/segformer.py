@@ -34,7 +34,7 @@ class FoldedSegformerHead(BaseDecodeHead):
         kwargs.setdefault("in_index", list(range(len(in_channels))))
         super().__init__(in_channels, channels, input_transform="multiple_select", **kwargs)
         self.recompute = recompute
-        self.linears = nn.ModuleList(nn.Linear(width, channels) for width in in_channels)
+        self.linears: Any = nn.ModuleList(nn.Linear(width, channels) for width in in_channels)
         self.fuse = nn.Linear(len(in_channels) * channels, channels, bias=False)  # reads the last level first
         nn.init.kaiming_normal_(self.fuse.weight, mode="fan_out")
         self.bn = build_norm_layer(self.norm_cfg or dict(type="BN"), channels)[1]

@@ -1,6 +1,7 @@
 """FAN's block: attention between tokens, then a feed-forward that is gated by attention over channels."""
 
 import math
+from typing import cast
 
 import torch
 import torch.nn.functional as F
@@ -41,7 +42,7 @@ class LocalMixing(nn.Module):
         hidden = F.gelu(self.conv1(image).permute(0, 2, 3, 1)).permute(
             0, 3, 1, 2
         )  # the CPU's is faster on [B, H, W, C]
-        weight, bias = gamma[:, None, None, None] * self.conv2.weight, gamma * self.conv2.bias
+        weight, bias = gamma[:, None, None, None] * self.conv2.weight, gamma * cast(Tensor, self.conv2.bias)
         return (
             F.conv2d(self.bn(hidden), weight, bias, padding=1, groups=self.conv2.groups).add_(image).permute(0, 2, 3, 1)
         )
