@@ -9,7 +9,8 @@ from torch import nn
 def mix_in(module: nn.Module, mixin: type) -> None:
     """Put `mixin` in front of the module's class."""
     if not isinstance(module, mixin):
-        module.__class__ = _mixed(mixin, type(module))
+        base: type = type(module)
+        module.__class__ = _mixed(mixin, base)
 
 
 @cache

@@ -130,7 +130,7 @@ def _classes(dataset: Any) -> tuple[list[str], list[list[int]]]:
 
 
 def _info(dataset: Any, index: int, part: int, labelled: bool) -> dict:
-    info = dict(dataset.get_data_info(index), part=part, ignore_index=dataset.ignore_index)
+    info: dict[str, Any] = dict(dataset.get_data_info(index), part=part, ignore_index=dataset.ignore_index)
     path, folder = Path(info["img_path"]), dataset.data_prefix.get("img_path") or ""
     info.setdefault("name", path.relative_to(folder).as_posix() if path.is_relative_to(folder) else path.name)
     if not labelled:

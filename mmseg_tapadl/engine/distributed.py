@@ -41,7 +41,7 @@ def init_distributed(launcher: str, *, backend: str = "nccl", timeout: float | N
             torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
         dist.init_process_group(backend if gpus else "gloo", timeout=timedelta(seconds=timeout) if timeout else None)
         if not gpus:  # gloo can abort a process that exits with its threads running
-            atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
+            atexit.register(lambda: dist.destroy_process_group() if dist.is_initialized() else None)
     return torch.device("cuda", torch.cuda.current_device()) if gpus else torch.device("cpu")
 
 

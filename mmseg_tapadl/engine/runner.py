@@ -39,6 +39,7 @@ class ResumableRunner(Runner):
 
     checkpoint: dict[str, Any] | None = None
     source = ""
+    _train_dataloader: Any
 
     def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
         logger = super().build_logger(*args, **kwargs)

@@ -20,7 +20,7 @@ def stability(models: Sequence[Findings]) -> Figure:
     columns = min(len(models), 4)
     rows = -(-len(models) // columns)
     figure = Figure(figsize=(WIDTH, 3 + 2.4 * rows))
-    top, bottom = np.ravel(figure.subfigures(2, height_ratios=[3, 2.4 * rows]))
+    top, bottom = figure.subfigures(2, squeeze=False, height_ratios=[3, 2.4 * rows]).flat
     by_block, spread = top.subplots(1, 2)
     values = [model.by_photo("stability") for model in models]
     lowest = min(0.99, *(np.nanmin(each) for blocks in values for each in blocks.values()))
@@ -74,8 +74,9 @@ def layers(models: Sequence[Findings]) -> Figure:
     ):
         axes.set(title=title, ylim=(0, 1.05 * axes.get_ylim()[1]))
         _label_blocks(axes, unit)
-    marks = zip(VIEWS, "ox", ("-", "--"), strict=True)
-    _legend(figure, models, [Line2D([], [], color="grey", marker=m, linestyle=s, label=view) for view, m, s in marks])
+    solid = Line2D([], [], color="grey", marker="o", linestyle="-", label=VIEWS[0])
+    dashed = Line2D([], [], color="grey", marker="x", linestyle="--", label=VIEWS[1])
+    _legend(figure, models, [solid, dashed])
     return figure
 
 

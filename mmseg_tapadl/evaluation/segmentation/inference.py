@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import torch
 from mmengine.dataset import pseudo_collate
+from mmseg.models import BaseSegmentor
 from mmseg.structures import SegDataSample
-from torch import Tensor, nn
+from torch import Tensor
 
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.evaluation.segmentation.windows import batched_windows
@@ -22,7 +23,7 @@ class Prediction(NamedTuple):
 
 
 @torch.no_grad()
-def segment(model: nn.Module, items: Sequence[dict], amp: bool = False) -> list[Prediction]:
+def segment(model: BaseSegmentor, items: Sequence[dict], amp: bool = False) -> list[Prediction]:
     """One prediction per item. Neighbours of one size share a forward pass; the views of a `TestTimeAug` are merged."""
     with batched_windows(model):
         if isinstance(items[0]["inputs"], list):
@@ -31,22 +32,21 @@ def segment(model: nn.Module, items: Sequence[dict], amp: bool = False) -> list[
         return [_prediction(model, sample) for _, run in runs for sample in _forward(model, list(run), amp)]
 
 
-def _forward(model: nn.Module, items: list[dict], amp: bool) -> list[SegDataSample]:
+def _forward(model: BaseSegmentor, items: list[dict], amp: bool) -> list[SegDataSample]:
     device = next(model.parameters(), torch.empty(0)).device
+    batch = pseudo_collate([{key: item[key] for key in ("inputs", "data_samples")} for item in items])
     with torch.autocast(device.type, enabled=amp):
-        return model.test_step(
-            pseudo_collate([{key: item[key] for key in ("inputs", "data_samples")} for item in items])
-        )  # type: ignore[operator]
+        return model.test_step(batch)
 
 
-def _prediction(model: nn.Module, sample: SegDataSample) -> Prediction:
+def _prediction(model: BaseSegmentor, sample: SegDataSample) -> Prediction:
     mask = sample.pred_sem_seg.data[0]
     if "seg_logits" not in sample:
         return Prediction(mask, None)
     return Prediction(mask, _confidence(model, _probabilities(sample, STRIDE), mask))
 
 
-def _merge_views(model: nn.Module, item: dict, amp: bool) -> Prediction:
+def _merge_views(model: BaseSegmentor, item: dict, amp: bool) -> Prediction:
     """The mean of the views' probabilities, as in `SegTTAModel`, but with one view in memory at a time."""
     views = [
         dict(inputs=inputs, data_samples=sample.new())
@@ -57,7 +57,7 @@ def _merge_views(model: nn.Module, item: dict, amp: bool) -> Prediction:
     while views:
         mean += _probabilities(_forward(model, [views.pop(0)], amp)[0])
     mean /= count
-    mask = mean.argmax(0) if len(mean) > 1 else mean[0] > model.decode_head.threshold  # type: ignore[union-attr]
+    mask = mean.argmax(0) if len(mean) > 1 else mean[0] > model.decode_head.threshold
     return Prediction(mask, _confidence(model, mean[:, ::STRIDE, ::STRIDE], mask))
 
 
@@ -72,7 +72,7 @@ def _probabilities(sample: SegDataSample, stride: int = 1) -> Tensor:
     return probabilities
 
 
-def _confidence(model: nn.Module, probabilities: Tensor, mask: Tensor) -> Tensor | None:
+def _confidence(model: BaseSegmentor, probabilities: Tensor, mask: Tensor) -> Tensor | None:
     if _NO_LOGITS & {kind.__name__ for kind in type(getattr(model, "decode_head", None)).__mro__}:
         return None
     if len(probabilities) == 1:

@@ -42,14 +42,14 @@ def _collect(runs: Sequence[Run]) -> tuple[Scores, list[str]]:
     notes: dict[str, None] = {}
     photos: dict[tuple[str, str], Any] = {}
     for run in runs:
-        entries, found = run.entries(), {}
+        entries = run.entries()
+        found: dict[str, float | None] = {}
         if entries.keys() != run.sweep.benchmarks.keys():
             raise InputError(f"{run.folder} lacks a result. Run the sweep again.")
         for key, entry in entries.items():
             found |= {f"{key} {name}": entry[name] for name in entry["headline"]}
-            if photos.setdefault((key, run.arm), entry["dataset"].get("fingerprint")) != entry["dataset"].get(
-                "fingerprint"
-            ):
+            fingerprint = entry["dataset"].get("fingerprint")
+            if photos.setdefault((key, run.arm), fingerprint) != fingerprint:
                 raise InputError(
                     f"{run.folder} was scored on other photos than its arm's first seed. Remove its results.json."
                 )

@@ -39,13 +39,11 @@ class LocalMixing(nn.Module):
     def forward(self, x: Tensor, gamma: Tensor) -> Tensor:
         """x + gamma · mixed, with gamma folded into the second convolution."""
         image = x.permute(0, 3, 1, 2)
-        hidden = F.gelu(self.conv1(image).permute(0, 2, 3, 1)).permute(
-            0, 3, 1, 2
-        )  # the CPU's is faster on [B, H, W, C]
+        # The CPU's GELU is faster on [B, H, W, C].
+        hidden = F.gelu(self.conv1(image).permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
         weight, bias = gamma[:, None, None, None] * self.conv2.weight, gamma * cast(Tensor, self.conv2.bias)
-        return (
-            F.conv2d(self.bn(hidden), weight, bias, padding=1, groups=self.conv2.groups).add_(image).permute(0, 2, 3, 1)
-        )
+        mixed = F.conv2d(self.bn(hidden), weight, bias, padding=1, groups=self.conv2.groups)
+        return mixed.add_(image).permute(0, 2, 3, 1)
 
 
 class FeedForward(nn.Module):
