@@ -1,6 +1,7 @@
 """Joining the processes of a run, on GPUs or on CPUs."""
 
 import atexit
+import gc
 import os
 import signal
 import subprocess
@@ -40,8 +41,8 @@ def init_distributed(launcher: str, *, backend: str = "nccl", timeout: float | N
         if gpus:
             torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
         dist.init_process_group(backend if gpus else "gloo", timeout=timedelta(seconds=timeout) if timeout else None)
-        if not gpus:  # gloo can abort a process that exits with its threads running
-            atexit.register(lambda: dist.destroy_process_group() if dist.is_initialized() else None)
+        if not gpus:
+            atexit.register(_end_gloo)
     return torch.device("cuda", torch.cuda.current_device()) if gpus else torch.device("cpu")
 
 
@@ -113,6 +114,13 @@ def _export_ranks(launcher: str, gpus: int) -> None:
     # Jobs that share a machine need different ports.
     os.environ.setdefault("MASTER_PORT", str(29500 + int(os.environ.get("SLURM_JOB_ID", 0)) % 3000))
     os.environ.update(RANK=str(rank), WORLD_SIZE=str(size), LOCAL_RANK=str(local_rank))
+
+
+def _end_gloo() -> None:
+    """A gloo thread that frees a tensor while Python shuts down aborts the process. The threads end with the group."""
+    gc.collect()  # a finished Runner lives on in reference cycles, and its DDP wrapper holds the group
+    if dist.is_initialized():
+        dist.destroy_process_group()
 
 
 def _stop_with_torchrun() -> None:

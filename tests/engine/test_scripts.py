@@ -114,3 +114,28 @@ def test_slurm_job_is_requeued_only_if_its_tasks_were_paused(code, after, start)
     job = start("slurm_train.sh", "gpu", "job", "config.py", EXIT=str(code))
     assert job.communicate(timeout=120)[0].splitlines()[1:] == after
     assert job.returncode == code
+
+
+LEFT_AT_EXIT = """
+import atexit, gc, pathlib, torch
+from mmseg_tapadl.engine import init_distributed
+
+def show():
+    print(any("gloo" in path.read_text() for path in pathlib.Path("/proc/self/task").glob("*/comm")))
+
+atexit.register(show)  # runs last
+init_distributed("pytorch")
+gc.disable()
+runner = [torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1, 1))]
+runner.append(runner)
+del runner
+show()
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_gloos_threads_end_before_python_does():
+    ranks = dict(RANK="0", WORLD_SIZE="1", LOCAL_RANK="0", MASTER_ADDR="127.0.0.1", MASTER_PORT=str(free_port()))
+    environment = {**ENVIRONMENT, **ranks, "CUDA_VISIBLE_DEVICES": ""}
+    done = subprocess.run([sys.executable, "-c", LEFT_AT_EXIT], capture_output=True, text=True, env=environment)
+    assert done.stdout.split()[-2:] == ["True", "False"], done.stderr
