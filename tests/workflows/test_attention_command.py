@@ -1,4 +1,6 @@
 import json
+import shutil
+from pathlib import Path
 
 import pytest
 import torch
@@ -62,6 +64,16 @@ def test_a_dat_classifier_shows_its_sampling_points(tmp_path):
     content, figures = written(tmp_path)
     assert figures == {"maps", "heads", "received", "points", "stability", "layers"}
     assert content["settings"]["images"] == 4
+
+
+def test_a_stored_analysis_of_format_1_opens_whole(tmp_path):
+    stored = Path(shutil.copy(Path(__file__).parents[1] / "fixtures/attention.json", tmp_path))
+    for figure in json.loads(stored.read_bytes())["figures"]:
+        Image.new("L", (1, 1)).save(tmp_path / figure["file"])
+    write_report([], tmp_path / "report.html", [tmp_path])
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert page.count("data:image/png") == 7
+    assert all(f">{value}<" in page for value in ("0.710", "0.239", "0.546", "111.579"))
 
 
 def test_mistakes_are_named(tmp_path):
