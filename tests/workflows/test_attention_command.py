@@ -67,7 +67,7 @@ def test_a_dat_classifier_shows_its_sampling_points(tmp_path):
 
 
 def test_a_stored_analysis_of_format_1_opens_whole(tmp_path):
-    stored = Path(shutil.copy(Path(__file__).parents[1] / "fixtures/attention.json", tmp_path))
+    stored = shutil.copy(Path(__file__).parents[1] / "fixtures/attention_v1.json", tmp_path / "attention.json")
     for figure in json.loads(stored.read_bytes())["figures"]:
         Image.new("L", (1, 1)).save(tmp_path / figure["file"])
     write_report([], tmp_path / "report.html", [tmp_path])
