@@ -9,10 +9,13 @@ from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.utils.checkpoint import checkpoint
 
+# torch 2.6 updates a buffer twice in a compiled checkpoint. This is the oldest release that is known not to.
+_COMPILER_SPARES_BUFFERS = torch.__version__ >= "2.10"
+
 
 def checkpointed(module: nn.Module, function: Callable[..., Any], *args: Any) -> Any:
     """Run `function(*args)`, which uses `module`, now and again in the backward pass."""
-    if not torch.is_grad_enabled():
+    if not torch.is_grad_enabled() or (torch.compiler.is_compiling() and not _COMPILER_SPARES_BUFFERS):
         return function(*args)
     has_run = False
 

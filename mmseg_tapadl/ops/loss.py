@@ -104,7 +104,7 @@ def _check_settings(threshold: float, variant: str) -> None:
 
 def _check_tensors(q: Tensor, k: Tensor, v: Tensor) -> None:
     fit = q.ndim == k.ndim == v.ndim == 4 and q.shape[:2] == k.shape[:2] and k.shape[:3] == v.shape[:3]
-    if not fit or q.shape[3] != k.shape[3] or min(*q.shape[1:], k.shape[2]) < 1:
+    if not fit or q.shape[3] != k.shape[3] or any(side < 1 for side in (*q.shape[1:], k.shape[2])):
         shapes = ", ".join(str(list(x.shape)) for x in (q, k, v))
         raise InputError(f"ADL takes q [B, heads, N, d] with k and v [B, heads, M, d], N and M at least 1: {shapes}.")
     if not (q.dtype == k.dtype == v.dtype and q.is_floating_point() and q.device == k.device == v.device):

@@ -117,12 +117,13 @@ def test_slurm_job_is_requeued_only_if_its_tasks_were_paused(code, after, start)
 
 
 LEFT_AT_EXIT = """
-import atexit, gc, pathlib, torch
+import atexit, gc, os, torch
 from mmseg_tapadl.engine import init_distributed
 
 def show():
-    print(any("gloo" in path.read_text() for path in pathlib.Path("/proc/self/task").glob("*/comm")))
+    print(len(os.listdir("/proc/self/task")))
 
+show()
 atexit.register(show)  # runs last
 init_distributed("pytorch")
 gc.disable()
@@ -138,4 +139,6 @@ def test_gloos_threads_end_before_python_does():
     ranks = dict(RANK="0", WORLD_SIZE="1", LOCAL_RANK="0", MASTER_ADDR="127.0.0.1", MASTER_PORT=str(free_port()))
     environment = {**ENVIRONMENT, **ranks, "CUDA_VISIBLE_DEVICES": ""}
     done = subprocess.run([sys.executable, "-c", LEFT_AT_EXIT], capture_output=True, text=True, env=environment)
-    assert done.stdout.split()[-2:] == ["True", "False"], done.stderr
+    assert done.returncode == 0, done.stderr
+    before, during, at_exit = map(int, done.stdout.split()[-3:])
+    assert during > before == at_exit

@@ -53,7 +53,8 @@ def recording(graphs):
 def test_a_compiled_backbone_trains_alike(with_cp, graphs):
     assert_close(two_steps(segmentor(recording(graphs), with_cp)), two_steps(segmentor(False, with_cp)))
     assert graphs
-    if not with_cp:  # the compiler leaves a checkpointed block with TAP to eager mode
+    # The compiler leaves a checkpointed block with TAP to eager mode, and that of torch 2.6 splits the graph.
+    if not with_cp and torch.__version__ >= "2.10":
         (graph,) = graphs
         assert "attention_with_sums" in graph.code
 

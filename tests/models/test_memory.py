@@ -18,6 +18,8 @@ META = Setting(torch.device("meta"))
 
 @pytest.fixture(autouse=True)
 def every_pixel_is_labelled():
+    if not hasattr(fx_config, "meta_nonzero_assume_all_nonzero"):
+        pytest.skip("this torch cannot run the loss on tensors without data")
     with fx_config.patch(meta_nonzero_assume_all_nonzero=True):
         yield
 
