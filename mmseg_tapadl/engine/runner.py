@@ -27,7 +27,7 @@ from mmseg_tapadl.engine.distributed import average_in_rank_order
 from mmseg_tapadl.engine.loader import SeekableLoader
 from mmseg_tapadl.engine.logs import BriefLogProcessor
 from mmseg_tapadl.engine.precision import for_this_device
-from mmseg_tapadl.engine.signals import start_worker
+from mmseg_tapadl.engine.signals import DeafLoader, start_worker
 from mmseg_tapadl.errors import naming_mistakes
 from mmseg_tapadl.files import atomic_write
 from mmseg_tapadl.models.building import drop_starting_weights
@@ -95,6 +95,7 @@ class ResumableRunner(Runner):
         settings["pin_memory"] = settings.get("pin_memory", True) and torch.cuda.is_available()
         with naming_mistakes("A data loader"):
             loader = Runner.build_dataloader(settings, seed, diff_rank_seed)
+        loader.__class__ = DeafLoader
         loader.worker_init_fn = partial(start_worker, loader.worker_init_fn)
         return loader
 

@@ -5,6 +5,9 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
+
+from torch.utils.data import DataLoader
 
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGUSR1") if hasattr(signal, name)]
 
@@ -19,6 +22,19 @@ def noting_signals(received: list[int]) -> Iterator[None]:
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
+
+
+class DeafLoader(DataLoader):
+    """Its workers are born with the stop signals blocked, as one may arrive before `start_worker` has run."""
+
+    def __iter__(self) -> Any:
+        if not (self.num_workers and hasattr(signal, "sigwaitinfo")):
+            return super().__iter__()
+        previous = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+        try:
+            return super().__iter__()
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, previous)
 
 
 def start_worker(initialise: Callable[[int], None] | None, worker: int) -> None:
