@@ -20,7 +20,8 @@ def add_distribution(folder, name):
 
 
 def problems(stack, without=(), **versions):
-    packages = {name: text for name, text in INSTALLED.items() if name not in ("mmcv", *ORIGINALS, *ONEDL, *without)}
+    left_out = ("mmcv", "mmengine-lite", *ORIGINALS, *ONEDL, *without)
+    packages = {name: text for name, text in INSTALLED.items() if name not in left_out}
     return "\n".join(installation.problems({**packages, **dict.fromkeys(stack, "1.0"), **versions}))
 
 

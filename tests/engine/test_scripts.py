@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -121,7 +122,7 @@ import atexit, gc, os, torch
 from mmseg_tapadl.engine import init_distributed
 
 def show():
-    print(len(os.listdir("/proc/self/task")))
+    print("threads:", len(os.listdir("/proc/self/task")))
 
 show()
 atexit.register(show)  # runs last
@@ -140,5 +141,5 @@ def test_gloos_threads_end_before_python_does():
     environment = {**ENVIRONMENT, **ranks, "CUDA_VISIBLE_DEVICES": ""}
     done = subprocess.run([sys.executable, "-c", LEFT_AT_EXIT], capture_output=True, text=True, env=environment)
     assert done.returncode == 0, done.stderr
-    before, during, at_exit = map(int, done.stdout.split()[-3:])
+    before, during, at_exit = map(int, re.findall(r"threads: (\d+)", done.stdout))
     assert during > before == at_exit

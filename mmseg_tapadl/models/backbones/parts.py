@@ -1,5 +1,6 @@
 """Small layers that our backbones share. They keep maps as [B, H, W, C], so no op needs a layout copy."""
 
+import torch
 import torch.nn.functional as F
 from mmcv.cnn.bricks import DropPath
 from torch import Tensor, nn
@@ -46,4 +47,5 @@ class Block(nn.Module):
 
 def split_heads(x: Tensor, heads: int) -> Tensor:
     """[B, ..., C] to [B, heads, N, C / heads]."""
-    return x.flatten(1, -2).unflatten(2, (heads, -1)).transpose(1, 2)
+    # Under ADL's function mode, torch 2.10 cannot compile the method `unflatten`.
+    return torch.unflatten(x.flatten(1, -2), 2, (heads, -1)).transpose(1, 2)
