@@ -23,8 +23,9 @@ def class_counts(prediction: Tensor, label: Tensor, num_classes: int, name: str 
             f"The model predicts class {int(prediction.max())} in {name}, but the data set has {num_classes} classes. "
             "Make the head's `num_classes` and the data set agree."
         )
-    pairs = label.to(prediction.device).flatten().int() * num_classes
-    pairs += prediction.flatten().int()
+    narrow = label.dtype == torch.uint8 and num_classes <= 128  # every pair fits 15 bits
+    pairs = label.to(prediction.device, torch.int16 if narrow else torch.int32, copy=True).flatten().mul_(num_classes)
+    pairs += prediction.flatten().to(pairs.dtype)
     matrix = torch.bincount(pairs, minlength=(IGNORE + 1) * num_classes).view(-1, num_classes).cpu().numpy()
     unknown = [int(value) for value in np.flatnonzero(matrix.any(1)) if value >= num_classes and value != IGNORE]
     if unknown:

@@ -1,13 +1,12 @@
 """The loop over a benchmark's sets: shared among processes and workers, and continued after a kill."""
 
-import ctypes
 import hashlib
 import json
 import os
 import sys
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +18,7 @@ from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 from tqdm import tqdm
 
 from mmseg_tapadl.evaluation.benchmark import Benchmark, Record
+from mmseg_tapadl.evaluation.heap import reuse_large_blocks, trimming
 from mmseg_tapadl.files import atomic_write
 
 VERSION = 1  # of a set's file. It is part of the hash in the file's name, so another version is never read
@@ -53,7 +53,7 @@ def score_sets(
     loader = DataLoader(
         _Batches(benchmark, tasks), batch_size=None, collate_fn=_same, num_workers=min(workers, len(tasks))
     )
-    batches = _trimming(loader)
+    batches = trimming(loader)
     scored: dict[str, dict[int, Record]] = defaultdict(dict)
     total = sum(len(names) * len(indices) for names, indices in tasks)
     pause = 0.2 if sys.stderr.isatty() else 30
@@ -91,23 +91,15 @@ class _Batches(IterableDataset):
         tasks = self.tasks
         if worker := get_worker_info():
             cv2.setNumThreads(0)
+            reuse_large_blocks()
             tasks = tasks[worker.id :: worker.num_workers]
-        for names, indices in _trimming(tasks):
+        for names, indices in trimming(tasks):
             items = defaultdict(list)
             for index in indices:
                 for name in names:
                     items[name].append(self.benchmark.load(name, index))
                     if index == indices[-1]:
                         yield name, indices, items.pop(name)
-
-
-def _trimming(batches: Iterable) -> Iterator:
-    """Hand freed memory back after each. glibc's heap otherwise fragments, by some 20 MiB per full-size photo."""
-    trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
-    for batch in batches:
-        yield batch
-        if trim:
-            trim(0)
 
 
 def _cut(benchmark: Benchmark, names: list[str]) -> list[Task]:
