@@ -7,19 +7,18 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Any
 
 import torch
 import torch.distributed as dist
 from mmengine.config import Config
-from mmengine.dist import all_gather_object, broadcast_object_list, is_main_process
 
 from mmseg_tapadl.compat.installation import require_sound
 from mmseg_tapadl.devices import choose_device
 from mmseg_tapadl.errors import InputError
+from mmseg_tapadl.ranks import on_every_rank, on_first_rank, wait_for_all_ranks  # noqa: F401
 
 # Where each launcher puts the rank, the number of processes, and the rank within the machine.
 _VARIABLES = {
@@ -52,34 +51,8 @@ def init_distributed(launcher: str, cfg: Config | None = None, timeout: int | No
         dist.init_process_group(backend if gpus else "gloo", timeout=timedelta(seconds=timeout) if timeout else None)
         if not gpus:
             atexit.register(_end_gloo)
+        wait_for_all_ranks()  # makes the group in which ranks wait, while they are still in step
     return choose_device()
-
-
-def on_first_rank(function: Callable[..., Any], *args: Any) -> Any:
-    """Call `function` on rank 0, and give every rank its result or its error, so that none is left waiting."""
-    outcome: list[Any] = [None, None]
-    if is_main_process():
-        try:
-            outcome[0] = function(*args)
-        except (InputError, OSError) as error:
-            outcome[1] = error
-    broadcast_object_list(outcome)
-    if outcome[1] is not None:
-        raise outcome[1]
-    return outcome[0]
-
-
-def on_every_rank(function: Callable[..., Any], *args: Any) -> list[Any]:
-    """Call `function` on every rank, and give each all the results by rank, or the first error."""
-    outcome: list[Any] = [None, None]
-    try:
-        outcome[0] = function(*args)
-    except (InputError, OSError) as error:
-        outcome[1] = error
-    results, errors = zip(*all_gather_object(outcome), strict=True)
-    if first := next(filter(None, errors), None):
-        raise first
-    return list(results)
 
 
 @contextmanager

@@ -15,11 +15,11 @@ from mmseg_tapadl.datasets.validation import ValidationSets
 from mmseg_tapadl.description import digest
 from mmseg_tapadl.engine import state
 from mmseg_tapadl.engine.describe import write_record
-from mmseg_tapadl.engine.distributed import on_first_rank
 from mmseg_tapadl.engine.folder import CheckpointFolder, Position
 from mmseg_tapadl.engine.validation import require_scores
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.files import atomic_write
+from mmseg_tapadl.ranks import on_first_rank
 
 
 class SafeCheckpointHook(CheckpointHook):
