@@ -1,15 +1,18 @@
-"""Writing files so that a killed process never leaves half of one, and keeping two processes apart."""
+"""Atomic writes, versioned JSON files, and locks between processes."""
 
+import json
 import os
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import filelock
 
 from mmseg_tapadl.errors import InputError
 
+_MAX_JSON_MIB = 256
 _LEASE = 30  # seconds without a sign of life, after which a holder on a disk without locks counts as killed
 
 
@@ -39,6 +42,44 @@ def atomic_write(path: str | Path) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+def write_json(path: str | Path, content: Any, indent: int | None = 1) -> None:
+    with atomic_write(path) as partial:
+        partial.write_text(json.dumps(content, indent=indent) + "\n", encoding="ascii")
+
+
+@contextmanager
+def versioned_json(
+    path: str | Path, newest: int, cure: str, text: str | bytes | None = None
+) -> Iterator[dict[str, Any]]:
+    """Yield a JSON object whose `version` is from 1 to `newest`. `text` is the JSON, where `path` only embeds it.
+
+    Take the object apart inside the block. A missing key or a wrong type there, or a `ValueError` that the block
+    raises, becomes an `InputError` that calls the file damaged and ends with `cure`.
+    """
+    if text is None:
+        try:
+            if Path(path).stat().st_size > _MAX_JSON_MIB * 2**20:
+                raise InputError(f"{path} is larger than the limit of {_MAX_JSON_MIB} MiB. {cure}")
+            text = Path(path).read_bytes()
+        except OSError as error:
+            raise InputError(f"{path} cannot be read ({error.strerror}). {cure}") from None
+    try:
+        content = json.loads(text)
+        version = content["version"]
+        if type(version) is not int or version < 1:
+            raise ValueError(f"its version is {version!r:.20}")
+        if version > newest:
+            raise InputError(
+                f"{path} has format version {version}, and this release reads up to {newest}. Upgrade mmseg-tapadl."
+            )
+        yield content
+    except InputError:
+        raise
+    except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+        reason = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise InputError(f"{path} is damaged, or is another program's file ({reason}). {cure}") from None
 
 
 @contextmanager

@@ -1,49 +1,64 @@
-"""The one way to write an output folder.
+"""Output files and folders. No command replaces or deletes the output of other work without `--overwrite`.
 
-A command replaces or deletes only what it wrote itself, and only once the new output is whole. New files gather in a
-hidden folder and then move into place. A record beside it holds the checksum of each, so a file that the user has
-added, or has edited since, is the user's.
+In a folder, new files gather in a hidden staging folder and then move into place. A record beside it says which work
+they come from, and holds the checksum of each. A file that the user has added or edited is never replaced.
 """
 
-import json
 import os
 import shutil
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePath
 from typing import Any
 
 from mmseg_tapadl.description import digest
 from mmseg_tapadl.errors import InputError
-from mmseg_tapadl.files import atomic_write, locked, writing_to
+from mmseg_tapadl.files import locked, versioned_json, write_json, writing_to
 
-VERSION = 1
+VERSION = 2
 HIDDEN = ".mmseg-tapadl"
 
 
+def check_output_file(path: str | Path, overwrite: bool) -> None:
+    """Refuse to write a single file where one exists. Call this before the work."""
+    if Path(path).is_dir():
+        raise InputError(f"{path} is a folder. Name a file for the output.")
+    if os.path.lexists(path) and not overwrite:
+        raise InputError(f"{path} exists. Choose another name for the output, or add --overwrite to replace it.")
+
+
 class OutputFolder:
-    """What one `command` writes into `path`. Files are named by their path inside it, with forward slashes.
+    """The files that one `command` writes into `path`, named by their path inside it with forward slashes.
 
-    `run` is any plain data that says where the files come from, such as the hash of the weights. Earlier files of an
-    equal `run` stay beside the new ones. All others go, and without a `run` every earlier file goes.
-
-    `inherited` names the files that a release without records wrote here. It counts only while there is no record.
-    `job` tells apart the jobs of one `run` that may write at the same time, such as two benchmarks.
+    Args:
+        work: what the files depend on, as plain data under names that an error can show, such as "the weights". The
+            earlier files are of other work if a name that both have differs. A `set` differs only if it has shrunk.
+        overwrite: delete the files of other work when the first new ones are published. Without it they are refused.
+        job: tells apart the jobs that may fill the folder at the same time, such as two benchmarks.
+        as_format_1: the forms of `work` that a record of format 1 may hold as one hash. The default is `work` itself.
     """
 
     def __init__(
-        self, path: str | Path, command: str, run: Any = None, inherited: Iterable[str] = (), job: Any = None
+        self,
+        path: str | Path,
+        command: str,
+        work: Mapping[str, Any] | None = None,
+        inherited: Iterable[str] = (),
+        *,
+        overwrite: bool = False,
+        job: Any = None,
+        as_format_1: Iterable[Any] = (),
     ) -> None:
-        self.path, self.command, self._run = Path(path), command, None if run is None else digest(run)
-        self._record = self.path / HIDDEN / f"{command}.json"
-        self.staging = self._record.with_name(f"{command}.{digest([run, job])[:16]}.partial")
+        self.path, self.command, self._overwrite = Path(path), command, overwrite
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file. Name a folder for the output.")
+        self._work = {name: _hashed(value) for name, value in (work or {}).items()}
+        self._format_1 = [digest(form) for form in as_format_1 or [work]] if work else [None]
+        self._record = self.path / HIDDEN / f"{command}.json"
+        self.staging = self._record.with_name(f"{command}.{digest([self._work, job])[:16]}.partial")
+        self.continues = False  # whether earlier files of this work lie here
         self._written: set[tuple[str, str | None]] = set()  # (name, checksum)
-        self.same_run = False  # whether the files that lie here are of this `run`
-        if not self._record.exists():
-            self._written = {(name, file_checksum(self.path / name)) for name in inherited if _is_inside(name)}
         self._read_record()
 
     def check(self, names: Iterable[str]) -> None:
@@ -54,48 +69,53 @@ class OutputFolder:
             target = self.path / path
             if os.path.lexists(target) and not (path in folders and target.is_dir()) and not self._owns(path):
                 raise InputError(
-                    f"{target} is in the way: `mmseg-tapadl {self.command}` did not write it, or it was changed "
+                    f"{target} is in the way: `mmseg-tapadl {self.command}` has no record of it, or it was changed "
                     "since. Move it, or choose another folder for the output."
                 )
 
     @contextmanager
-    def writing(self, outdated: Callable[[str], bool] | None = None) -> Iterator[Path]:
-        """Yield an empty folder to write into, and `publish` it if the block succeeds. This is for one process."""
+    def writing(self) -> Iterator[Path]:
+        """Yield an empty folder. If the block succeeds, its files take the place of all earlier ones."""
+        with self.exclusive() as staging:
+            yield staging
+            self.publish(outdated=lambda _: True)
+
+    @contextmanager
+    def exclusive(self) -> Iterator[Path]:
+        """Keep other processes out, and yield an empty `staging`. What the block does not `publish` is discarded."""
         self.staging = self._record.with_suffix(".partial")
         busy = f"Another `mmseg-tapadl {self.command}` is writing to {self.path}. Wait, or choose another folder."
         with locked(self._record.with_suffix(".writing"), busy):
+            self._read_record()
             shutil.rmtree(self.staging, ignore_errors=True)
             try:
                 with writing_to(self.path):
                     self.staging.mkdir()
                 yield self.staging
-                self.publish(outdated)
             finally:
                 shutil.rmtree(self.staging, ignore_errors=True)
 
-    def publish(self, outdated: Callable[[str], bool] | None = None) -> None:
-        """Move the files under `staging` into place. Earlier files for which `outdated` is true go in any case.
+    def publish(self, outdated: Callable[[str], bool] | None = None, last: bool = True) -> None:
+        """Add the files under `staging` to those of this work, and delete the earlier ones that are `outdated`.
 
-        Any number of processes may fill `staging`, and it outlives a kill. One of them calls this when all are done.
+        Any number of processes may fill `staging`, and it outlives a kill. It is removed if this call is the `last`.
         """
         with locked(self._record.with_suffix(".lock")), writing_to(self.path):
-            self._read_record()
+            work = self._read_record()
             staged = (file for file in self.staging.rglob("*") if file.is_file() and file.suffix != ".partial")
             new = {file.relative_to(self.staging).as_posix(): file_checksum(file) for file in staged}
             self.check(new)
-            kept = {
-                (name, checksum)
-                for name, checksum in self._written
-                if self.same_run and name not in new and not (outdated and outdated(name))
-            }
-            self._write_record(None, self._written | set(new.items()))  # a kill from here on leaves nothing unlisted
-            for name in {name for name, _ in self._written - kept} - new.keys():
+            gone = {name for name, _ in self._written if not self.continues or (outdated and outdated(name))}
+            for name in gone:
                 self._remove(PurePath(name))
+            kept = {(name, checksum) for name, checksum in self._written if name not in gone}
+            self._write_record(work, kept | set(new.items()))  # a kill from here on leaves nothing unlisted
             for name in new:
                 (self.path / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.move(self.staging / name, self.path / name)
-            self._write_record(self._run, kept | set(new.items()))
-            shutil.rmtree(self.staging, ignore_errors=True)
+            self._write_record(work, {entry for entry in kept if entry[0] not in new} | set(new.items()))
+            if last:
+                shutil.rmtree(self.staging, ignore_errors=True)
 
     def _owns(self, name: PurePath) -> bool:
         checksum = file_checksum(self.path / name)
@@ -108,29 +128,48 @@ class OutputFolder:
                 for parent in name.parents[:-1]:
                     (self.path / parent).rmdir()
 
-    def _read_record(self) -> None:
+    def _read_record(self) -> dict[str, Any]:
+        """Refuse other work, and return the hashes of the work that the folder will hold."""
         if not self._record.exists():
-            return
-        with suppress(KeyError, TypeError, ValueError):
-            record = json.loads(self._record.read_bytes())
-            if record["version"] == VERSION:
-                self._written = {(name, checksum) for name, checksum in record["files"] if _is_inside(name)}
-                self.same_run = self._run is not None and record["run"] == self._run
-                return
-        raise InputError(f"{self._record} is damaged, or of a later release. Choose another folder for the output.")
+            return self._work
+        with versioned_json(self._record, VERSION, "Choose another folder for the output.") as record:
+            self._written = {(name, checksum) for name, checksum in record["files"] if is_inside(name)}
+            if record["version"] == 1:
+                earlier = {}
+                changed = [] if record["run"] in self._format_1 else ["its inputs or settings"]
+            else:
+                earlier = dict(record["work"])
+                changed = [name for name in self._work if name in earlier and _differs(earlier[name], self._work[name])]
+        in_use = any(os.path.lexists(self.path / name) for name, _ in self._written)
+        if in_use and changed and not self._overwrite:
+            raise InputError(
+                f"{self.path} holds the output of an earlier `mmseg-tapadl {self.command}`, which differs in "
+                f"{changed[0]}. Choose another folder for the output, or add --overwrite to delete all of that output."
+            )
+        self.continues = in_use and not changed
+        return earlier | self._work if self.continues else self._work
 
-    def _write_record(self, run: str | None, files: set[tuple[str, str | None]]) -> None:
-        with atomic_write(self._record) as partial:
-            partial.write_text(json.dumps(dict(version=VERSION, run=run, files=sorted(files, key=str))))
-        self._written, self.same_run = files, run is not None
+    def _write_record(self, work: Mapping[str, Any], files: set[tuple[str, str | None]]) -> None:
+        write_json(self._record, dict(version=VERSION, work=work, files=sorted(files)), indent=None)
+        self._written, self.continues = files, True
 
 
-def _is_inside(name: str) -> bool:
+def _hashed(value: Any) -> str | list[str]:
+    """Only hashes are recorded, so that a folder gives away no path."""
+    return sorted(map(digest, value)) if isinstance(value, set) else digest(value)
+
+
+def _differs(earlier: str | list[str], present: str | list[str]) -> bool:
+    return not set(earlier) <= set(present) if isinstance(present, list) else earlier != present
+
+
+def is_inside(name: str) -> bool:
+    """Whether a name that was read from a file stays below the folder that it is joined to."""
     return not PurePath(name).anchor and ".." not in PurePath(name).parts
 
 
 def file_checksum(path: Path) -> str | None:
-    """None for anything but a plain file."""
+    """A file's size and CRC-32, or None for anything but a plain file."""
     if path.is_symlink() or not path.is_file():
         return None
     value = 0

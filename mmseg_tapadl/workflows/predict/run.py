@@ -36,7 +36,7 @@ def predict(
         photo_size(file)  # refuses an unreadable or oversized photo before any work is done
 
     folder = _output_folder(model, out, index)
-    if index.sources and not folder.same_run:
+    if index.sources and not folder.continues:
         print(f"{out} holds the outputs of another model or other settings. These will replace them.", file=sys.stderr)
         index = Index()
     planned, changed = index.add(files)
@@ -46,7 +46,7 @@ def predict(
     due = [each for name, file in planned.items() for each in outputs_of(name, file, kinds, frames.get(file, 0))]
     folder.check([INDEX, *(root + each for root in roots for each in due)])
 
-    with folder.writing(outdated=lambda file: index.belongs(file, changed)) as staging:
+    with folder.exclusive() as staging:
         writer = _Writer(model, [staging / root for root in roots], recipe, confidence)
         for name, file in tqdm(planned.items(), desc="predict", unit="file", mininterval=2, disable=len(planned) == 1):
             if file in videos:
@@ -55,6 +55,7 @@ def predict(
                 writer.photo(file, name)
         with atomic_write(staging / INDEX) as partial:
             partial.write_text(index_text(index, model.classes, model.palette))
+        folder.publish(lambda file: index.belongs(file, changed))
     return len(planned)
 
 
@@ -62,9 +63,9 @@ def _output_folder(model: Predictor, out: Path, index: Index) -> OutputFolder:
     settings = {key: getattr(model, key) for key in ("pipeline", "amp", "compiled", "classes", "palette")}
     found = (file.relative_to(out).as_posix() for name in SUBFOLDERS for file in (out / name).rglob("*"))
     inherited = [INDEX, *(file for file in found if index.belongs(file, index.sources))]
-    folder = OutputFolder(out, "predict", [model.describe(), settings], inherited)
+    folder = OutputFolder(out, "predict", dict(model=[model.describe(), settings]), inherited)
     if index.sources and not index.checksums:
-        folder.same_run = _may_have_made(model, out, index)
+        folder.continues = _may_have_made(model, out, index)
     return folder
 
 
