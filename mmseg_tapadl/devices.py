@@ -5,11 +5,15 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from mmseg_tapadl.errors import InputError
 
+AMP_DTYPES = ("float16", "bfloat16")
+
+_HAS_FP32_PRECISION = hasattr(torch.backends, "fp32_precision")  # from torch 2.9
 _DEVICE_FILES = Path("/dev")
 _WHEELS = "https://pytorch.org/get-started/locally"
 
@@ -55,30 +59,68 @@ def tf32(enabled: bool) -> Iterator[None]:
     Left alone, torch allows this for convolutions and forbids it for matrix products.
     """
     matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
-    before = matmul.allow_tf32, cudnn.allow_tf32
-    matmul.allow_tf32 = cudnn.allow_tf32 = enabled
+    operators = [matmul, cudnn.conv, cudnn.rnn] if _HAS_FP32_PRECISION else []  # type: ignore[attr-defined]
+
+    def switch(products: bool, convolutions: bool, precisions: list[str]) -> None:
+        # torch has two sets of flags, and refuses to read the older one where they disagree.
+        if products != _products_use_tf32():  # or "medium" would become "high"
+            matmul.allow_tf32 = products
+        cudnn.allow_tf32 = convolutions
+        for operator, name in zip(operators, precisions, strict=True):
+            operator.fp32_precision = name
+
+    before = _products_use_tf32(), _convolutions_use_tf32(), [operator.fp32_precision for operator in operators]
+    switch(enabled, enabled, ["tf32" if enabled else "ieee"] * len(operators))
     try:
         yield
     finally:
-        matmul.allow_tf32, cudnn.allow_tf32 = before
+        switch(*before)
 
 
 def precision(device: torch.device, amp: torch.dtype | None = None) -> str:
     """What products are computed in, here and now: float32, tf32, or `amp`, the dtype of autocast."""
     if amp not in (None, torch.float32):
         return str(amp).removeprefix("torch.")
-    allowed = torch.backends.cuda.matmul.allow_tf32 or torch.backends.cudnn.allow_tf32
-    return "tf32" if allowed and is_ampere_or_later(device) else "float32"
+    return "tf32" if is_ampere_or_later(device) and (_products_use_tf32() or _convolutions_use_tf32()) else "float32"
+
+
+def autocast_dtype(device: torch.device, amp: bool | str) -> torch.dtype | None:
+    """The dtype of mixed-precision inference, or None without `amp`.
+
+    `amp` is one of `AMP_DTYPES`, or True for float16 on a GPU and bfloat16 on a CPU.
+    """
+    if not amp:
+        return None
+    if amp is True:
+        return torch.bfloat16 if device.type == "cpu" else torch.float16
+    if amp not in AMP_DTYPES:
+        raise InputError(f"`amp` is {amp!r}. Use True, False, {' or '.join(map(repr, AMP_DTYPES))}.")
+    return getattr(torch, amp)
+
+
+def autocast(device: torch.device, amp: bool | str) -> torch.autocast:
+    """The autocast context for inference in `autocast_dtype`."""
+    return torch.autocast(device.type, autocast_dtype(device, amp), enabled=bool(amp))
 
 
 def half_dtype(device: torch.device) -> torch.dtype:
-    """The dtype of mixed precision: bfloat16, except on cards that only emulate it."""
+    """The dtype of mixed-precision training: bfloat16, except on cards that only emulate it."""
     return torch.float16 if device.type == "cuda" and not is_ampere_or_later(device) else torch.bfloat16
 
 
 def is_ampere_or_later(device: torch.device) -> bool:
     """Whether the device has tensor cores for TF32 and bfloat16."""
     return device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
+
+
+def _products_use_tf32() -> bool:
+    matmul = torch.backends.cuda.matmul
+    return matmul.fp32_precision == "tf32" if _HAS_FP32_PRECISION else matmul.allow_tf32
+
+
+def _convolutions_use_tf32() -> bool:
+    cudnn: Any = torch.backends.cudnn
+    return cudnn.conv.fp32_precision == "tf32" if _HAS_FP32_PRECISION else cudnn.allow_tf32
 
 
 def _sign_of_gpus() -> str | None:
