@@ -8,7 +8,7 @@ from mmengine.dist import get_rank
 from torch.utils.data import DataLoader, Dataset
 
 from mmseg_tapadl.engine.randomness import Stream, reseed
-from mmseg_tapadl.engine.signals import DeafLoader
+from mmseg_tapadl.engine.signals import SignalBlockingLoader
 from mmseg_tapadl.errors import InputError
 
 # What a worker is asked for: the position that seeds a batch, and the indices of its samples.
@@ -31,7 +31,7 @@ class SeekableLoader:
         self.epoch = self.start = 0
         self._orders = _Orders()
         shared = ("num_workers", "worker_init_fn", "persistent_workers", "prefetch_factor", "pin_memory", "timeout")
-        self._workers = DeafLoader(
+        self._workers = SignalBlockingLoader(
             _Batches(loader.dataset, loader.collate_fn),
             batch_size=None,
             sampler=self._orders,

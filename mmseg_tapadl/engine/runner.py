@@ -31,7 +31,7 @@ from mmseg_tapadl.engine.logs import BriefLogProcessor
 from mmseg_tapadl.engine.precision import CpuAmpOptimWrapper, for_this_device
 from mmseg_tapadl.engine.restoring import position, restore
 from mmseg_tapadl.engine.resuming import Start
-from mmseg_tapadl.engine.signals import DeafLoader
+from mmseg_tapadl.engine.signals import SignalBlockingLoader
 from mmseg_tapadl.errors import naming_mistakes
 from mmseg_tapadl.models.building import drop_starting_weights
 from mmseg_tapadl.ops.backends import summary
@@ -117,7 +117,7 @@ class ResumableRunner(Runner):
         settings["pin_memory"] = settings.get("pin_memory", True) and torch.cuda.is_available()
         with naming_mistakes("A data loader"):
             loader = Runner.build_dataloader(settings, seed, diff_rank_seed)
-        loader.__class__ = DeafLoader
+        loader.__class__ = SignalBlockingLoader
         return loader
 
     def build_train_loop(self, loop: Any) -> Any:

@@ -39,7 +39,7 @@ def noting_signals(received: list[int]) -> Iterator[None]:
             signal.signal(number, handler)
 
 
-class DeafLoader(DataLoader):
+class SignalBlockingLoader(DataLoader):
     """A loader whose workers leave stop signals to their parent, from the moment that they are born."""
 
     def __iter__(self) -> Any:

@@ -2,7 +2,7 @@ import signal
 
 import pytest
 
-from mmseg_tapadl.engine.signals import STOP_SIGNALS, DeafLoader
+from mmseg_tapadl.engine.signals import STOP_SIGNALS, SignalBlockingLoader
 
 
 def blocked(batch=None):
@@ -11,6 +11,6 @@ def blocked(batch=None):
 
 @pytest.mark.skipif(not hasattr(signal, "sigwaitinfo"), reason="this system cannot tell who sent a signal")
 def test_workers_are_deaf_from_birth_and_their_parent_still_hears():
-    (in_worker,) = DeafLoader([0], num_workers=1, collate_fn=blocked)
+    (in_worker,) = SignalBlockingLoader([0], num_workers=1, collate_fn=blocked)
     assert set(STOP_SIGNALS) <= in_worker
     assert not set(STOP_SIGNALS) & blocked()
