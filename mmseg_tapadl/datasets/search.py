@@ -4,15 +4,67 @@ import codecs
 import glob
 import os
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from mmseg_tapadl.datasets.faults import refuse
 from mmseg_tapadl.datasets.images import PHOTO_SUFFIXES
 from mmseg_tapadl.errors import InputError
 
-LITTER = (".", "@eaDir", "__MACOSX", "#recycle")  # how the names begin that macOS and Synology servers leave behind
+# How the names begin that operating systems and file servers leave behind.
+LITTER = (".", "@eaDir", "__MACOSX", "#recycle", "lost+found", "$RECYCLE.BIN", "System Volume Information", "Thumbs.db")
 _DEPTH = 3
+
+
+def walk(folder: str | Path) -> list[str]:
+    """The path from `folder` of every file below it, but for litter, in sorted order. Links are followed.
+
+    What cannot be listed is refused, since its files would be missed. A `folder` that does not exist has no files.
+    The paths are text with forward slashes, as a million `Path`s would take seconds to make.
+    """
+    return list(_walk(os.fspath(folder), "", frozenset())) if os.path.lexists(folder) else []
+
+
+def _walk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[str]:
+    real = os.path.realpath(folder)
+    if real in above:  # a link back to a folder that is being listed
+        return
+    try:
+        with os.scandir(folder) as entries:
+            kept = [(nfc(entry.name), entry.name, _is_folder(entry)) for entry in entries if not is_litter(entry.name)]
+    except NotADirectoryError:
+        return
+    except OSError as error:
+        raise InputError(
+            f"The folder {folder} cannot be read ({error.strerror}), so its files would be missed. "
+            "Make it readable, or move it away."
+        ) from None
+    for _, name, is_folder in sorted(kept):
+        if is_folder:
+            yield from _walk(os.path.join(folder, name), f"{prefix}{name}/", above | {real})
+        else:
+            yield prefix + name
+
+
+def _is_folder(entry: os.DirEntry) -> bool:
+    """A broken link without a suffix counts as one, such as that to a disk which is not mounted."""
+    if entry.is_symlink() and not os.path.exists(entry.path):
+        return "." not in entry.name
+    return entry.is_dir()
+
+
+def describe_left_out(names: Iterable[str]) -> str:
+    """A sentence that counts and names the files of a `walk` that were not used, or "" if there are none."""
+    kinds = defaultdict(list)
+    for name in names:
+        kinds[os.path.dirname(name), os.path.splitext(name)[1].lower()].append(name)
+    ranked = sorted(kinds.items(), key=lambda kind: (kind[0][1] not in PHOTO_SUFFIXES, -len(kind[1])))
+    parts = [own[0] + (f" and {len(own) - 1} more beside it" if own[1:] else "") for _, own in ranked[:6]]
+    if rest := sum(len(own) for _, own in ranked[6:]):
+        parts.append(f"{rest} others")
+    count = sum(map(len, kinds.values()))
+    return f"Left out {count} {'file' if count == 1 else 'files'}: {'; '.join(parts)}." if count else ""
 
 
 def find_root(
@@ -42,19 +94,19 @@ def only(found: Sequence[Path], root: Path) -> Path:
 
 
 def matches(folder: Path, pattern: str) -> list[Path]:
-    """Sorted paths under `folder`. Follows links, and skips hidden files and other litter."""
+    """Sorted paths under `folder`. It passes over folders that cannot be read, so list a data set with `walk`."""
     return sorted(folder / path for path in glob.glob(pattern, root_dir=folder, recursive=True) if not is_litter(path))
 
 
 def photos_below(folder: Path) -> list[Path]:
-    return [path for path in matches(folder, "**/*") if path.suffix.lower() in PHOTO_SUFFIXES]
+    return sorted(folder / name for name in walk(folder) if name.lower().endswith(PHOTO_SUFFIXES))
 
 
 def find_photos(places: str | Path | Sequence[str | Path], setting: str) -> list[str]:
     """Those in the files and folders that a user has named in `setting`."""
     files = []
     for place in map(Path, [places] if isinstance(places, str | Path) else places):
-        found = [place] if place.is_file() else matches(place.expanduser(), "**/*")
+        found = [place] if place.is_file() else photos_below(place.expanduser())
         if not (photos := [str(file) for file in found if file.suffix.lower() in PHOTO_SUFFIXES]):
             raise InputError(f"{setting} names {place}, which holds no photo. Save a video as frames first.")
         files += photos
@@ -66,12 +118,12 @@ def is_litter(relative: str) -> bool:
 
 
 def by_stem(folder: Path, ending: str = "") -> dict[str, Path]:
-    """The images below `folder` by their relative path in NFC, less `ending` or, without one, less any suffix."""
+    """The images below `folder` by their relative path in NFC, less `ending` in any case, or else less any suffix."""
     found: dict[str, Path] = {}
     twice = []
-    for path in matches(folder, f"**/*{ending}"):
-        if path.suffix.lower() in PHOTO_SUFFIXES:
-            first = found.setdefault(nfc(path.relative_to(folder).as_posix()).removesuffix(ending or path.suffix), path)
+    for path in photos_below(folder):
+        if path.name.lower().endswith(ending.lower()):
+            first = found.setdefault(nfc(path.relative_to(folder).as_posix())[: -len(ending or path.suffix)], path)
             if first != path:
                 twice.append(f"{first} and {path} differ only in their suffix or accents. Remove or rename one.")
     refuse(twice)
