@@ -8,8 +8,12 @@ may differ and never what may not, so a new setting is compared from the day tha
 import ast
 import hashlib
 import json
+import os
+import re
 import sys
-from collections.abc import Collection, Iterator, Mapping
+import time
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +23,11 @@ import torch
 from torch import nn
 
 from mmseg_tapadl.errors import InputError
+from mmseg_tapadl.ranks import map_over_ranks
+
+_FOLDERS = re.compile(r"(?:file://|(?<!\S))(?:~\w*|\.\.|(?=/\S))/(?:[^/]*/)*")
+_READERS = 8  # threads, as a network disk answers slowly and hashlib releases the GIL
+_hashes: dict[tuple, str] = {}  # by `_state`
 
 
 class Difference(NamedTuple):
@@ -74,16 +83,78 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(plain(value), sort_keys=True).encode()).hexdigest()
 
 
+def portable(value: Any) -> Any:
+    """Plain data in which a path that leaves the current folder keeps only its last name, as in `.../acdc`."""
+    if isinstance(value, dict):
+        return {key: item if _holds_no_place(key, item) else portable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(map(portable, value))
+    if not isinstance(value, str):
+        return value
+    if value.rstrip("/") == str(Path.home()):
+        return "~"
+    return _FOLDERS.sub(".../", value.rstrip("/") or value) if _FOLDERS.search(value) else value
+
+
+def _holds_no_place(key: Any, value: Any) -> bool:
+    """Whether this is a list of class names, or a result's relative path to its training folder."""
+    return key == "folder" or (key == "classes" and not isinstance(value, str))
+
+
 def file_hash(path: str | Path) -> str:
+    """SHA-256 of a file. A process reads it once, and again only after it has changed."""
     try:
-        return hashlib.sha256(Path(path).read_bytes()).hexdigest()
+        state = _state(path)
+        if state in _hashes:
+            return _hashes[state]
+        found = hashlib.sha256()
+        with open(path, "rb") as file:
+            while chunk := file.read(1 << 20):
+                found.update(chunk)
     except OSError as error:
         raise InputError(f"{path} cannot be read ({error.strerror}). Restore it.") from None
+    if state:
+        _hashes[state] = found.hexdigest()
+    return found.hexdigest()
+
+
+def file_hashes(paths: Sequence[str | Path], shared: bool = False) -> list[str]:
+    """`file_hash` of many files, in several threads.
+
+    With `shared`, all ranks must call this with the same paths. They share the reading, and each then knows every
+    hash, so that later calls of `file_hash` read nothing.
+    """
+    distinct = list(dict.fromkeys(map(str, paths)))
+    with ThreadPoolExecutor(_READERS) as pool:
+
+        def read(batch: list[str]) -> dict[str, str]:
+            return dict(zip(batch, pool.map(file_hash, batch), strict=True))
+
+        if not shared:
+            found = read(distinct)
+        else:
+            batches = [distinct[start : start + 4 * _READERS] for start in range(0, len(distinct), 4 * _READERS)]
+            found = {path: each for part in map_over_ranks(read, batches) for path, each in part.items()}
+            _hashes.update((state, each) for path, each in found.items() if (state := _state(path)))
+    return [found[str(path)] for path in paths]
 
 
 def short_hash(path: str | Path) -> str:
-    """What stands for a photo in a list of many. Checkpoints, calibrations and stored copies hold these."""
+    """What stands for an image in a list of many. Model records, calibrations and stored copies hold these."""
     return file_hash(path)[:16]
+
+
+def short_hashes(paths: Sequence[str | Path], shared: bool = False) -> list[str]:
+    return [each[:16] for each in file_hashes(paths, shared)]
+
+
+def _state(path: str | Path) -> tuple | None:
+    """What changes whenever a file does. None within a tick of the disk's clock, where a change may not show."""
+    status = os.stat(path)
+    tick = 0.02 if status.st_ctime_ns % 10**9 else 2
+    if abs(time.time() - status.st_ctime) < tick:
+        return None
+    return os.path.abspath(path), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def weights_hash(model: nn.Module) -> str:

@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-from functools import cache
 from http.client import HTTPException
 from pathlib import Path
 from urllib.parse import urlparse
@@ -11,6 +10,7 @@ import torch
 from filelock import FileLock
 from mmengine.runner import checkpoint as zoo
 
+from mmseg_tapadl.description import file_hash
 from mmseg_tapadl.errors import InputError
 
 _ZOOS = {
@@ -54,16 +54,7 @@ def identity(source: str | Path) -> str | None:
         path = local_file(source)
     except InputError:
         return None
-    return _file_hash(path.resolve(), path.stat().st_ctime_ns)
-
-
-@cache
-def _file_hash(path: Path, changed: int) -> str:
-    found = hashlib.sha256()
-    with path.open("rb") as file:
-        while chunk := file.read(1 << 20):
-            found.update(chunk)
-    return found.hexdigest()
+    return file_hash(path)
 
 
 def download_folder() -> Path:
