@@ -14,7 +14,8 @@ import mmseg_tapadl
 from mmengine import registry as engine_registry
 from mmseg import registry as segmentation_registry
 
-from mmseg_tapadl.cli import TASKS, command_parser
+from mmseg_tapadl.cli import command_parser
+from mmseg_tapadl.commands import TASKS
 from mmseg_tapadl.config import CONFIGS
 
 ROOT = Path(__file__).parents[1]

@@ -3,10 +3,17 @@
 Importing this package mends the OpenMMLab stack and fills its registries, so import it before `mmseg`.
 """
 
-from mmseg_tapadl import compat
+import sys
+
+from mmseg_tapadl import commands
 from mmseg_tapadl.version import __version__
 
-with compat.explaining_failure():
+if commands.started_as_command():
+    commands.chosen_command(sys.argv[1:])  # --help and --version need not wait for the imports below
+
+from mmseg_tapadl import compat
+
+with compat.explaining_failure(), compat.paused_garbage_collection():
     compat.apply()
     from mmseg_tapadl import datasets, engine, evaluation, models, ops, teaching  # noqa: F401
     from mmseg_tapadl.attacks import attack

@@ -21,7 +21,7 @@ ROWS = [
     {"ops", "corruptions", "compat", "outputs"},
     {"config"},
     {"files", "description", "devices", "text"},
-    {"ranks"},
+    {"commands", "ranks"},
     {"errors", "version"},
 ]
 DEPTH = {name: depth for depth, row in enumerate(ROWS) for name in row}

@@ -1,9 +1,13 @@
 """Every version check and every patch of a dependency."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from mmseg_tapadl.compat import configs, openmmlab, pretrain
 from mmseg_tapadl.compat.installation import explaining_failure
 
-__all__ = ["apply", "explaining_failure"]
+__all__ = ["apply", "explaining_failure", "paused_garbage_collection"]
 
 
 def apply() -> None:
@@ -14,3 +18,15 @@ def apply() -> None:
 
     losses.apply()
     training.spare_output_folder()
+
+
+@contextmanager
+def paused_garbage_collection() -> Iterator[None]:
+    """Importing the stack makes half a million objects that stay, and the collector would walk them again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -9,12 +9,12 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from importlib import metadata
-from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from mmseg_tapadl.commands import started_as_command
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.version import __version__
 
@@ -92,8 +92,7 @@ def _opencv_cure() -> str:
 
 def _stop(message: str) -> BaseException:
     """Our own command is still being imported, so it cannot catch an error to spare the user its traceback."""
-    is_ours = bool(sys.argv) and Path(sys.argv[0]).stem == "mmseg-tapadl"
-    return SystemExit(f"mmseg-tapadl: error: {message}") if is_ours else ImportError(message)
+    return SystemExit(f"mmseg-tapadl: error: {message}") if started_as_command() else ImportError(message)
 
 
 @functools.cache

@@ -1,9 +1,14 @@
-"""How any command ends."""
+"""How any command starts and ends."""
+
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from torch.utils.data import DataLoader
 
-from mmseg_tapadl.cli import doctor, main
+from mmseg_tapadl import __version__
+from mmseg_tapadl.cli import COMMANDS, doctor, main
 from mmseg_tapadl.errors import InputError
 
 
@@ -33,3 +38,25 @@ def test_what_is_no_command_or_flag_gets_the_usage(words, capsys):
     with pytest.raises(SystemExit, match="2"):
         main(words)
     assert "usage:" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_prints_its_help(command, capsys):
+    with pytest.raises(SystemExit, match=r"^0$"):
+        main([command, "--help"])
+    assert "--debug" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "words, code, answer",
+    [
+        ([Path(sys.executable).with_name("mmseg-tapadl"), "--help"], 0, "Score and compare"),
+        ([Path(sys.executable).with_name("mmseg-tapadl"), "trian"], 2, "invalid choice"),
+        (["-m", "mmseg_tapadl.cli", "--version"], 0, __version__),
+    ],
+)
+def test_the_overview_answers_without_torch(words, code, answer):
+    command = [sys.executable, "-X", "importtime", *words]
+    finished = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert finished.returncode == code and answer in finished.stdout + finished.stderr
+    assert " mmseg_tapadl.version\n" in finished.stderr and " torch\n" not in finished.stderr
