@@ -28,24 +28,16 @@ def command_parser(name: str) -> argparse.ArgumentParser:
     return parser
 
 
+def run_command(argv: Sequence[str]) -> None:
+    """Run one subcommand. A fault that the user can mend is raised, as an `InputError` or `OSError`."""
+    _run(_parse(argv))
+
+
 def main(argv: Sequence[str] | None = None) -> None:
     """Run one subcommand. A fault that the user can mend exits with a message and no traceback."""
-    argv = sys.argv[1:] if argv is None else argv
-    name = chosen_command(argv)
-    parser = command_parser(name)
-    # Plain parsing would misread a flag between two positionals of which one is optional. Intermixed parsing hides the
-    # positionals' defaults while it runs, so the help comes from a fresh parser.
-    parser.format_help = lambda: command_parser(name).format_help()  # type: ignore[method-assign]
-    args = parser.parse_intermixed_args(argv[1:], argparse.Namespace(command=name))
-    if not gc.get_freeze_count():  # MMEngine collects garbage for each data set, and need not walk all the imports
-        gc.freeze()
+    args = _parse(sys.argv[1:] if argv is None else argv)
     try:
-        if args.command != "doctor":
-            require_sound()
-        if "launcher" in args:  # a job on a cluster learns this before anything else
-            choose_device()
-        with quiet():
-            _module(name).run(args)
+        _run(args)
     except KeyboardInterrupt:
         if args.debug:
             raise
@@ -54,6 +46,32 @@ def main(argv: Sequence[str] | None = None) -> None:
     except (InputError, OSError) as error:
         if args.debug:
             raise
+        sys.exit(f"mmseg-tapadl {args.command}: error: {error}".rstrip())
+
+
+def _parse(argv: Sequence[str]) -> argparse.Namespace:
+    name = chosen_command(argv)
+    if import_plugins := getattr(_module(name), "import_plugins", None):  # which may add flags
+        import_plugins(argv[1:])
+    parser = command_parser(name)
+    # Plain parsing would misread a flag between two positionals of which one is optional. Intermixed parsing hides the
+    # positionals' defaults while it runs, so the help comes from a fresh parser.
+    parser.format_help = lambda: command_parser(name).format_help()  # type: ignore[method-assign]
+    return parser.parse_intermixed_args(argv[1:], argparse.Namespace(command=name))
+
+
+def _run(args: argparse.Namespace) -> None:
+    if not gc.get_freeze_count():  # MMEngine collects garbage for each data set, and need not walk all the imports
+        gc.freeze()
+    if args.command != "doctor":
+        require_sound()
+    if "launcher" in args:  # a job on a cluster learns this before anything else
+        choose_device()
+    try:
+        with quiet():
+            _module(args.command).run(args)
+    except (InputError, OSError) as error:
+        if "Traceback (" not in str(error):
+            raise
         # A loader worker's error arrives with the worker's traceback in front of its message.
-        message = str(error).rpartition(f"{type(error).__name__}: ")[2] if "Traceback (" in str(error) else error
-        sys.exit(f"mmseg-tapadl {args.command}: error: {message}".rstrip())
+        raise type(error)(str(error).rpartition(f"{type(error).__name__}: ")[2].rstrip()) from error

@@ -18,7 +18,7 @@ SETTINGS = (
     *("optim_wrapper", "param_scheduler", "auto_scale_lr", "total_batch", "randomness", "activation_checkpointing"),
     *("default_hooks", "custom_hooks", "custom_imports", "custom_imports_path", "default_scope", "env_cfg"),
     *("work_dir", "experiment_name", "launcher", "resume", "log_level", "log_processor", "visualizer"),
-    *("efficient_conv_bn_eval", "ema"),
+    *("efficient_conv_bn_eval", "ema", "allow_test_photos"),
 )
 # The photos and labels that these lead to are described by their content.
 _PLACES = ("data_root", "acdc_root", "data_prefix", "ann_file", "backend_args", "file_client_args")
@@ -32,7 +32,7 @@ _BESIDE_TRAINING = {
     *(f"env_cfg.{name}" for name in ("mp_cfg", "dist_cfg", "cudnn_benchmark", "resource_limit")),
     *(f"train_cfg.{name}" for name in ("val_interval", "val_begin", "dynamic_intervals")),
     *(f"train_dataloader.{name}" for name in _WORKERS),
-    *("model.test_cfg", "model.compile_backbone", "activation_checkpointing"),
+    *("model.test_cfg", "model.compile_backbone", "activation_checkpointing", "allow_test_photos"),
     *("unlabelled.photos", "unlabelled.teacher"),  # places, whose content the teacher's hook compares
 }
 _MEMORY = ("recompute", "with_cp")

@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import cv2
-import numpy as np
 from PIL import ImageColor
-from pycocotools import mask as run_lengths
 
+from mmseg_tapadl.datasets.exports.drawing import Size, draw_coco
 from mmseg_tapadl.datasets.exports.export import Export, Item, clean, missing_photo
-from mmseg_tapadl.datasets.exports.shapes import MALFORMED, Shapes, Size, pack, points, read_json, stamp, stated_size
+from mmseg_tapadl.datasets.exports.shapes import MALFORMED, Shapes, pack, read_json, stamp, stated_size
 from mmseg_tapadl.datasets.exports.tree import Tree, place_of, split_named
 from mmseg_tapadl.datasets.faults import refuse_each
 from mmseg_tapadl.datasets.labels import Colour
@@ -51,7 +50,7 @@ def read(tree: Tree) -> Export | None:
             raise missing_photo(stated, path)
         names = [files[path].names.get(each.category, f"category_id {each.category}") for each in annotations]
         boxes = [number for number, each in enumerate(annotations) if each.is_box]
-        shapes = Shapes(str(photo), size, names, [each.outline for each in annotations], _fill, OVERLAP, boxes)
+        shapes = Shapes(str(photo), size, names, [each.outline for each in annotations], draw_coco, OVERLAP, boxes)
         items.append(Item(photo, tree.photos[photo].name, split or tree.photos[photo].split, path, shapes))
 
     refuse_each(((path, image) for path, file in files.items() for image in file.images), add)
@@ -123,30 +122,3 @@ def _by_id(entries: list[dict], kind: str) -> dict[str, dict]:
 
 def _colour(value: Any) -> Colour | None:
     return ImageColor.getrgb(value) if re.fullmatch(r"#[0-9a-fA-F]{6}", str(value)) else None
-
-
-def _fill(outline: Any, size: Size) -> np.ndarray:
-    width, height = size
-    if isinstance(outline, dict):
-        if list(outline["size"]) != [height, width]:
-            raise ValueError(f"its mask is {outline['size'][1]} × {outline['size'][0]}, not {width} × {height}")
-        runs = outline["counts"] if isinstance(outline["counts"], list) else _runs(outline["counts"])
-        if sum(runs) != width * height or min(runs) < 0:  # pycocotools would leave the rest as the memory was
-            raise ValueError("the `counts` of its mask do not add up to its size")
-        return run_lengths.decode(run_lengths.frPyObjects(dict(outline, counts=runs), height, width))
-    parts = outline if outline and isinstance(outline[0], list) else [outline]
-    # Fewer than three points enclose nothing, and pycocotools would take two for a box.
-    polygons = [corners.ravel().tolist() for corners in map(points, parts) if len(corners) > 2]
-    if not polygons:
-        return np.zeros((height, width), np.uint8)
-    return run_lengths.decode(run_lengths.merge(run_lengths.frPyObjects(polygons, height, width)))
-
-
-def _runs(text: str) -> list[int]:
-    """Compressed `counts`: signed numbers of five bits a letter, from the fourth on relative to the last but one."""
-    runs: list[int] = []
-    for number in re.findall("[P-o]{0,6}[0-O]", text):
-        value = sum(((ord(letter) - ord("0")) & 31) << (5 * place) for place, letter in enumerate(number))
-        value -= (number[-1] >= "@") << (5 * len(number))
-        runs.append(value + (runs[-2] if len(runs) > 2 else 0))
-    return runs

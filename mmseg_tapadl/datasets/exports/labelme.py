@@ -2,19 +2,16 @@
 
 import base64
 import hashlib
-import io
-import math
 from functools import cache
 from pathlib import Path, PureWindowsPath
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
 import torch
-from PIL import Image, ImageDraw
 
+from mmseg_tapadl.datasets.exports.drawing import Size, draw_labelme
 from mmseg_tapadl.datasets.exports.export import Export, Item, clean, missing_photo
 from mmseg_tapadl.datasets.exports.legends import find_names
-from mmseg_tapadl.datasets.exports.shapes import MALFORMED, Shapes, Size, pack, points, read_json, stamp, stated_size
+from mmseg_tapadl.datasets.exports.shapes import MALFORMED, Shapes, pack, read_json, stamp, stated_size
 from mmseg_tapadl.datasets.exports.tree import Tree, place_of
 from mmseg_tapadl.datasets.faults import refuse_each
 from mmseg_tapadl.datasets.search import nfc
@@ -23,7 +20,6 @@ from mmseg_tapadl.files import atomic_write
 
 TITLE = "LabelMe"
 OVERLAP = "later"
-_LINE_WIDTH, _POINT_RADIUS = 10, 5  # as in LabelMe's own masks
 
 
 class _File(NamedTuple):
@@ -43,7 +39,7 @@ def read(tree: Tree) -> Export | None:
         if file := _parse(path, stamp(path), namesake is not None):
             photo = _photo(tree, path, file, namesake)
             place = tree.photos.get(photo) or place_of(path.with_name(photo.name), tree.root)
-            shapes = Shapes(str(photo), file.size, file.names, file.outlines, _fill, OVERLAP)
+            shapes = Shapes(str(photo), file.size, file.names, file.outlines, draw_labelme, OVERLAP)
             items.append(Item(photo, place.name, place.split or place_of(path, tree.root).split, path, shapes))
             names.update(file.names)
 
@@ -95,27 +91,3 @@ def _unpacked(path: Path, file: _File) -> Path:
         with atomic_write(photo) as partial:
             partial.write_bytes(content)
     return photo
-
-
-def _fill(outline: Any, size: Size) -> np.ndarray:
-    kind, corners, mask = outline[0], points(outline[1]), outline[2]
-    canvas = Image.new("L", size)
-    pen, flat = ImageDraw.Draw(canvas), corners.ravel().tolist()
-    if kind in ("polygon", "oriented_rectangle", "rotation"):
-        if len(corners) > 2:
-            pen.polygon(flat, fill=1, outline=1)
-    elif kind == "rectangle":
-        pen.rectangle([*corners.min(0), *corners.max(0)], fill=1)
-    elif kind in ("line", "linestrip"):
-        pen.line(flat, fill=1, width=_LINE_WIDTH)
-    elif kind in ("circle", "point", "points"):
-        radius = math.dist(*corners) if kind == "circle" else _POINT_RADIUS
-        for centre in corners[:1] if kind == "circle" else corners:
-            pen.ellipse([*(centre - radius), *(centre + radius)], fill=1)
-    elif kind == "mask":
-        inside = np.asarray(Image.open(io.BytesIO(base64.b64decode(mask))).convert("L")) > 0
-        left, top = corners.min(0)
-        canvas.paste(1, (int(left), int(top)), Image.fromarray(inside))
-    else:
-        raise ValueError(f"its `shape_type` {kind!r} is unknown")
-    return np.asarray(canvas)

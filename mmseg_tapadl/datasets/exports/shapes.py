@@ -3,20 +3,20 @@
 import hashlib
 import json
 import marshal
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from mmseg_tapadl.datasets.exports.drawing import Patch, Size
 from mmseg_tapadl.datasets.exports.export import Content, Rules
-from mmseg_tapadl.datasets.images import IGNORE, MAX_SIDE, check_size, photo_size
+from mmseg_tapadl.datasets.images import IGNORE, check_size, photo_size
 from mmseg_tapadl.datasets.labels import LabelSource
 from mmseg_tapadl.description import digest
 from mmseg_tapadl.errors import InputError
 
-Size = tuple[int, int]  # width, height
 MALFORMED = (AttributeError, IndexError, KeyError, OSError, OverflowError, TypeError, ValueError)  # by odd JSON
 
 
@@ -26,7 +26,7 @@ class Shapes(Content):
 
     Args:
         size: as the file states it, if it does.
-        outlines: each from `pack`, and what `fill` turns into a mask of (height, width).
+        outlines: each from `pack`, and what `draw` takes. `drawing.py` has one for each format.
         overlap: the format's own rule.
         boxes: the places of the shapes that are only a bounding box.
     """
@@ -35,7 +35,7 @@ class Shapes(Content):
     size: Size | None
     names: Sequence[str]
     outlines: Sequence[bytes]
-    fill: Callable[[Any, Size], np.ndarray]
+    draw: Callable[[Iterable[Any], Size], Iterable[Patch]]
     overlap: str
     boxes: Sequence[int] = ()
 
@@ -64,24 +64,21 @@ class Drawing(LabelSource):
         size = self.shapes.size or photo_size(self.shapes.photo)
         check_size(*size, f"{self.shapes.photo}, according to {path},")
         label = np.full(size[::-1], self.background, np.uint8)
-        areas = np.full(label.shape, label.size, np.int32)  # of the shape that holds each pixel so far
-        for outline, number in zip(self.shapes.outlines, self.classes, strict=True):
-            try:
-                mask = self.shapes.fill(marshal.loads(outline), size)
-            except MALFORMED as error:
-                raise InputError(
-                    f"{path} has a shape for {Path(self.shapes.photo).name} that cannot be drawn ({error}). "
-                    "Correct it in the labelling tool, and export again."
-                ) from None
-            rows, columns = (np.flatnonzero(mask.any(axis)) for axis in (1, 0))
-            if rows.size:
-                box = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
-                wins = mask[box] > 0
+        outside = np.zeros(label.shape, np.int32)  # how many pixels lie outside the shape that holds each so far
+        patches = self.shapes.draw(map(marshal.loads, self.shapes.outlines), size)
+        try:
+            for patch, number in zip(patches, self.classes, strict=True):
+                wins = patch.mask
                 if self.overlap == "smaller":
-                    area = np.count_nonzero(wins)
-                    wins &= areas[box] >= area
-                    areas[box][wins] = area
-                label[box][wins] = number
+                    rest = label.size - np.count_nonzero(wins)
+                    wins = wins & (outside[patch.box] <= rest)
+                    outside[patch.box][wins] = rest
+                label[patch.box][wins] = number
+        except MALFORMED as error:
+            raise InputError(
+                f"{path} has a shape for {Path(self.shapes.photo).name} that cannot be drawn ({error}). "
+                "Correct it in the labelling tool, and export again."
+            ) from None
         return label
 
     def identity(self, path: str | Path) -> str:
@@ -92,14 +89,6 @@ class Drawing(LabelSource):
 def pack(outline: Any) -> bytes:
     """A third of the memory of a list of floats, and one object where forked workers would copy hundreds."""
     return marshal.dumps(outline, 2)  # later versions give other bytes for equal values
-
-
-def points(numbers: Any) -> np.ndarray:
-    """(count, 2) of x and y. Drawing takes time and memory by an outline's length, also outside the photo."""
-    found = np.array(numbers, float).reshape(-1, 2)
-    if not (np.abs(found) <= 2 * MAX_SIDE).all():
-        raise ValueError("a point is no number, or lies far outside the photo")
-    return found
 
 
 def stated_size(width: Any, height: Any) -> Size | None:
