@@ -82,7 +82,7 @@ class CheckedDataset(BaseSegDataset):
     """A data set that is given a root and a split, finds its own files and checks each as it is read.
 
     Subclasses list the files in `find_images`. With `labelled=False` no label is sought or loaded. `Reading` has the
-    other settings.
+    other settings. `left_out` gives, by name, why an image of the split is not used.
     """
 
     own = True  # False for a published set, whose labels are known to be sound
@@ -96,6 +96,7 @@ class CheckedDataset(BaseSegDataset):
                 raise InputError(f"{name} finds its own files. Remove `{key}` from the config, and set `split`.")
         count = count_classes(self._load_metainfo(kwargs.get("metainfo")), name)
         self.split, self.labelled, self.reading = split, labelled, Reading.take(kwargs)
+        self.left_out: dict[str, str] = {}
         super().__init__(data_root=os.path.expanduser(data_root), **kwargs)
         self.pipeline = CheckedPipeline(pipeline, count if labelled else None)
 
@@ -120,6 +121,11 @@ class CheckedDataset(BaseSegDataset):
                 dict(info, condition=condition, name=f"{condition}/{info['name']}") for info in part.find_images()
             ]
         return self.reading.complete(self, infos, self.split, self.other_labels())
+
+
+def names_no_split(split: str) -> bool:
+    """Whether this, such as an unset shell variable, leads to the folder that holds all splits, or above it."""
+    return set(os.path.normpath(str(split).strip()).split(os.sep)) <= {"", ".", ".."}
 
 
 def count_classes(metainfo: dict, name: str) -> int:

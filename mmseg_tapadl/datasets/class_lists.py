@@ -1,14 +1,13 @@
 """Lists of images with their labels, checked against the folder that they describe."""
 
-import os
 import posixpath
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from mmseg_tapadl.datasets.faults import refuse
 from mmseg_tapadl.datasets.images import PHOTO_SUFFIXES
-from mmseg_tapadl.datasets.search import existing, is_litter, matches, nfc, read_lines
+from mmseg_tapadl.datasets.search import existing, matches, nfc, read_lines, walk
 from mmseg_tapadl.errors import InputError
 
 SUFFIXES = (*PHOTO_SUFFIXES, ".ppm", ".pgm")
@@ -46,17 +45,9 @@ def read_listing(path: Path, folder: Path, classes: Sequence[str]) -> tuple[List
     return [(present.get(name) or str(elsewhere[name].absolute()), label) for name, label in labels.items()], left_out
 
 
-def files_below(folder: str | Path, prefix: str = "", suffixes: tuple[str, ...] = SUFFIXES) -> Iterator[str]:
-    """`prefix` and each image's path below `folder`. It makes no `Path`s, as ImageNet has over a million files."""
-    if not os.path.isdir(folder):
-        return
-    with os.scandir(folder) as entries:
-        kept = sorted((entry for entry in entries if not is_litter(entry.name)), key=lambda entry: nfc(entry.name))
-    for entry in kept:
-        if entry.is_dir():
-            yield from files_below(entry.path, f"{prefix}{entry.name}/", suffixes)
-        elif entry.name.lower().endswith(suffixes):
-            yield prefix + entry.name
+def files_below(folder: str | Path, prefix: str = "", suffixes: tuple[str, ...] = SUFFIXES) -> list[str]:
+    """`prefix` and each image's path below `folder`."""
+    return [prefix + name for name in walk(folder) if name.lower().endswith(suffixes)]
 
 
 def some(names: Collection[str]) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 from mmengine.config import Config
 
 from mmseg_tapadl.config import LOADERS, loader_of, type_name
+from mmseg_tapadl.datasets.base import names_no_split
 from mmseg_tapadl.datasets.cifar import find_cifar
 from mmseg_tapadl.datasets.classification import check_same_classes, read_class_folders
 from mmseg_tapadl.datasets.conditions import places
@@ -61,6 +62,8 @@ def dataset_to_score(cfg: Config, root: str | Path | None = None, split: str | N
     """A copy of the config's test set, or with `kind` of that street set behind the same pipeline."""
     if not (loader := loader_of(cfg)):
         raise InputError("The config has no `test_dataloader`, which says how to read and resize the photos. Add one.")
+    if split is not None and names_no_split(split):
+        raise InputError(f"--split {split!r} names no split, and would pool all of them. Name one, such as val.")
     dataset = copy.deepcopy(loader["dataset"])
     for leaf in leaves(dataset):
         read_download(leaf)

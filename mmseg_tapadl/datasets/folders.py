@@ -1,5 +1,6 @@
 """Reading the rows of `table.py`. Most need nothing but their row."""
 
+import posixpath
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,12 +9,15 @@ from typing import Any, ClassVar
 from mmseg.registry import DATASETS
 
 from mmseg_tapadl.datasets import cityscapes
-from mmseg_tapadl.datasets.base import CheckedDataset
+from mmseg_tapadl.datasets.base import CheckedDataset, names_no_split
 from mmseg_tapadl.datasets.conditions import declare, places
 from mmseg_tapadl.datasets.faults import NoPhotos, refuse
-from mmseg_tapadl.datasets.search import by_stem, matches, pair
+from mmseg_tapadl.datasets.images import PHOTO_SUFFIXES, photo_size
+from mmseg_tapadl.datasets.search import by_stem, matches, pair, walk
 from mmseg_tapadl.datasets.table import LAYOUTS, STREET_SETS
 from mmseg_tapadl.errors import InputError, check_choice
+
+_SPLITS = ("train", "training", "val", "valid", "validation", "test", "testing")
 
 
 class LaidOut(CheckedDataset):
@@ -29,7 +33,8 @@ class LaidOut(CheckedDataset):
         for condition in self.chosen:
             check_choice("conditions", condition, self.layout.conditions)
         kwargs.setdefault("label_palette", self.layout.label_palette)
-        super().__init__(data_root, self.layout.split if split is None else split, *args, **kwargs)
+        split = self.layout.split if split is None else split and posixpath.normpath(str(split))
+        super().__init__(data_root, split, *args, **kwargs)
 
     def find_images(self) -> list[dict]:
         layout = self.layout
@@ -38,7 +43,8 @@ class LaidOut(CheckedDataset):
             cure = submit if layout.server else f"Score the split {layout.split}."
             raise InputError(f"The labels of the test split are not public, so only the server can score it. {cure}")
         given = Path(self.data_root).absolute()
-        root = layout.find(given) or given  # a look-alike is read only where the user points right at it
+        # A look-alike is read only where the user points right at it.
+        layout, root = layout.locate(given, self.split) or (layout, given)
         if not any(matches(root, marker) for marker in layout.markers):
             state = "holds no such folder" if given.is_dir() else "is not a folder"
             sought = " and ".join(place.format("<split>") for place in (layout.photos, layout.labels[0]))
@@ -47,6 +53,8 @@ class LaidOut(CheckedDataset):
                 "Point --data-root at the folder that holds them."
             )
         folder = layout.photo_folder(root, self.split)
+        self._refuse_pooling(folder)
+        self._note_other_names(folder)
         infos = self.list_images(folder, layout.label_folder(root, self.split))
         infos = [info for info in infos if not self.chosen or info.get("condition") in self.chosen]
         if not infos:
@@ -55,35 +63,70 @@ class LaidOut(CheckedDataset):
                 f"No photo of the split {self.split!r}{which} matches {folder}/**/*{layout.photo_endings[0]}. "
                 "Check --data-root and the data set's `split`."
             )
-        return infos
+        return self._without_misfits(infos)
 
     def list_images(self, folder: Path, label_folder: Path) -> list[dict]:
         labels = self.find_labels(label_folder)
         infos = []
         for ending in self.layout.photo_endings:
-            if photos := by_stem(folder, ending):
+            if photos := self.files(folder, ending):
                 for photo, info in zip(photos.values(), self.paired(photos, labels, label_folder), strict=True):
                     infos.append(dict(info, name=photo.relative_to(folder).as_posix()))
         if self.layout.conditions:
             declare(infos, self.layout.conditions, str(folder), all_needed=False)
         return infos
 
+    def files(self, folder: Path, ending: str) -> dict[str, Path]:
+        """The split's files with this ending, under keys that an image shares with its label."""
+        return by_stem(folder, ending)
+
     def find_labels(self, folder: Path) -> dict[str, Path]:
-        endings = self.layout.label_endings if self.labelled else ()
-        return {stem: path for ending in endings for stem, path in by_stem(folder, ending).items()}
+        return {
+            stem: path
+            for ending in (self.layout.label_endings if self.labelled else ())
+            for stem, path in self.files(folder, ending).items()
+            if self._label_ending(path) == ending
+        }
 
     def paired(self, photos: Mapping[str, Path], labels: Mapping[str, Path], label_folder: Path) -> list[dict]:
         if not self.labelled:
             return [dict(img_path=str(photo)) for photo in photos.values()]
         tables = self.layout.label_endings
         return [
-            dict(
-                img_path=str(photo),
-                seg_map_path=str(label),
-                label_table=next(table for ending, table in tables.items() if label.name.endswith(ending)),
-            )
-            for photo, label in pair(photos, labels, label_folder, next(iter(tables)) or ".png")
+            dict(img_path=str(photo), seg_map_path=str(label), label_table=tables[self._label_ending(label)])
+            for photo, label in pair(photos, labels, label_folder, min(tables, key=len) or ".png")
         ]
+
+    def _label_ending(self, path: Path) -> str:
+        """The longest that fits, since `00001_labelTrainIds.png` also ends in `.png`."""
+        return max((each for each in self.layout.label_endings if path.name.lower().endswith(each.lower())), key=len)
+
+    def _refuse_pooling(self, folder: Path) -> None:
+        """The split "" is for images that lie in no split's folder."""
+        if names_no_split(self.split) and sum(path.name.lower() in _SPLITS for path in matches(folder, "*/")) > 1:
+            raise InputError(f"The split {self.split!r} would pool all splits of {folder}. Name one, such as val.")
+
+    def _note_other_names(self, folder: Path) -> None:
+        endings = tuple(ending.lower() for ending in self.layout.photo_endings)
+        holds_all_splits = "{}" not in self.layout.photos
+        for name in walk(folder):
+            in_split = not holds_all_splits or self.split in name.split("/")
+            if in_split and name.lower().endswith(PHOTO_SUFFIXES) and not name.lower().endswith(endings):
+                self.left_out[name] = f"its name does not end in {' or '.join(self.layout.photo_endings)}"
+
+    def _without_misfits(self, infos: list[dict]) -> list[dict]:
+        misfits, kept = self.layout.misfits.get(self.split, ()), []
+        for info in infos:
+            if self.labelled and Path(info["name"]).stem in misfits:
+                image, label = photo_size(info["img_path"]), photo_size(info["seg_map_path"])
+                if image != label:
+                    self.left_out[info["name"]] = "it is {} × {}, but its label is {} × {}".format(*image, *label)
+                    continue
+            kept.append(info)
+        absent = set(misfits) - {Path(info["name"]).stem for info in infos}
+        if len(infos) + len(absent) == self.layout.counts.get(self.split):  # the user has already removed them
+            self.left_out.update(dict.fromkeys(sorted(absent), "it is missing, and known not to fit its label"))
+        return kept
 
 
 @DATASETS.register_module()
@@ -159,14 +202,30 @@ class ACDCFolders(StreetFolders):
 
 @DATASETS.register_module()
 class GTA5Folders(StreetFolders):
-    """The split `all` is the whole download. `train`, `val` and `test` need its authors' `split.mat` in the root."""
+    """The split `all` is the whole download, in which a frame that is there twice counts once.
+
+    `train`, `val` and `test` need folders of their own, as RobustNet has, or the authors' `split.mat` in the root.
+    """
 
     NAME = "gta5"
+
+    def files(self, folder: Path, ending: str) -> dict[str, Path]:
+        found = by_stem(self._split_folder(folder) or folder, ending)
+        frames: dict[str, Path] = {}
+        for stem in sorted(found, key=lambda stem: stem.count("/")):
+            first = frames.setdefault(posixpath.basename(stem), found[stem])
+            if first != found[stem] and first.stat().st_size != found[stem].stat().st_size:
+                raise InputError(f"{first} and {found[stem]} are one frame of GTA5, but differ. Remove one.")
+        return dict(sorted(frames.items()))
+
+    def _split_folder(self, folder: Path) -> Path | None:
+        names = dict(all=[], val=["val", "valid"]).get(self.split, [self.split])
+        return next((folder / name for name in names if (folder / name).is_dir()), None)
 
     def list_images(self, folder: Path, label_folder: Path) -> list[dict]:
         check_choice("split", self.split, self.layout.counts)
         infos: list[dict] = [dict(info, fit_label=True) for info in super().list_images(folder, label_folder)]
-        if self.split == "all":
+        if self.split == "all" or self._split_folder(folder):
             return infos
         from scipy.io import loadmat
         from scipy.io.matlab import MatReadError

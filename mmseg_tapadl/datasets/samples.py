@@ -28,6 +28,7 @@ class Samples:
 
     `infos` holds MMSegmentation's record of each, with `name`, the photo's path below its split's folder.
     `every_info` is the same before thinning. `conditions` gives the indices of each condition's images.
+    `left_out` gives, by name, why an image of the split is in neither.
     """
 
     def __init__(self, dataset: Mapping[str, Any], max_images: int | None = None, labelled: bool = True) -> None:
@@ -53,6 +54,7 @@ class Samples:
         _keep_names_apart(self.every_info)
         self.infos = [self.every_info[index] for index in evenly_spaced(len(self.every_info), max_images)]
         self.conditions = group(self.infos)
+        self.left_out = {name: why for part in parts for name, why in getattr(part, "left_out", {}).items()}
         self.some_conditions = any(getattr(part, "chosen", None) for part in parts)
         name = type_name(self.configs[0]).removesuffix("Folders").removesuffix("Dataset").lower()
         self.kind = layout_of(self.configs[0]) or ("own folders" if parts[0].own else name)
@@ -76,6 +78,10 @@ class Samples:
     def finish(self, state: dict) -> dict:
         """Run the rest of the pipeline, which gives `inputs` and `data_samples`."""
         return self._pipelines[state["part"]](state, start=1)
+
+    def files(self) -> list[str]:
+        """The images and label files that the two hashes read."""
+        return [info[key] for key in ("img_path", "seg_map_path") for info in self.infos if key in info]
 
     @cached_property
     def unofficial(self) -> str | None:

@@ -17,7 +17,7 @@ from mmseg_tapadl.datasets.conditions import places
 from mmseg_tapadl.datasets.configure import leaves
 from mmseg_tapadl.datasets.faults import NoPhotos, refuse
 from mmseg_tapadl.datasets.images import PHOTO_SUFFIXES
-from mmseg_tapadl.datasets.search import existing, is_litter, matches, read_lines
+from mmseg_tapadl.datasets.search import existing, is_litter, photos_below, read_lines
 from mmseg_tapadl.datasets.transforms import CheckedPipeline, loads_local_labels
 from mmseg_tapadl.errors import InputError, naming_mistakes
 
@@ -99,7 +99,7 @@ def _list_images(dataset: BaseSegDataset, labelled: bool) -> list[dict]:
         for key in ("img_path", "seg_map_path")
         if key in info and not os.path.isfile(info[key])
     )
-    if labelled and not os.path.isfile(dataset.ann_file or "") and dataset.img_suffix.lower() in PHOTO_SUFFIXES:
+    if labelled and not os.path.isfile(dataset.ann_file or "") and dataset.img_suffix.lower().endswith(PHOTO_SUFFIXES):
         _refuse_other_suffixes(dataset, Path(folder), infos)
     return infos
 
@@ -123,16 +123,16 @@ def _stock_list(dataset: BaseSegDataset, folder: str) -> list[dict]:
 
 def _refuse_other_suffixes(dataset: BaseSegDataset, folder: Path, infos: Sequence[dict]) -> None:
     """`img_suffix` would drop a labelled `.JPG` or `.HEIC` among `.jpg` files without a word."""
-    labels, used = (
-        Path(dataset.data_prefix.get("seg_map_path") or folder),
-        {Path(info["seg_map_path"]) for info in infos},
-    )
+    labels = Path(dataset.data_prefix.get("seg_map_path") or folder)
+    used = {Path(info[key]) for info in infos for key in ("img_path", "seg_map_path")}
+    ending = dataset.img_suffix.rpartition(".")[0].lower()  # such as _leftImg8bit
     faults = []
-    for photo in matches(folder, "**/*"):
-        label = f"{labels / photo.relative_to(folder).with_suffix('')}{dataset.seg_map_suffix}"
-        other = photo.suffix != dataset.img_suffix and photo.suffix.lower() in PHOTO_SUFFIXES
-        if other and str(photo) != label and os.path.isfile(label) and Path(label) not in used:
-            faults.append(
-                f"{photo} has a label, but not the suffix {dataset.img_suffix}. Convert it, or use PlainFolders."
-            )
+    for photo in photos_below(folder):
+        stem = str(photo.relative_to(folder).with_suffix(""))
+        if photo not in used and not photo.name.endswith(dataset.img_suffix) and stem.lower().endswith(ending):
+            label = labels / f"{stem[: len(stem) - len(ending)]}{dataset.seg_map_suffix}"
+            if label != photo and label not in used and label.is_file():
+                faults.append(
+                    f"{photo} has a label, but not the suffix {dataset.img_suffix}. Convert it, or use PlainFolders."
+                )
     refuse(faults)

@@ -1,6 +1,8 @@
 """Every layout that we read, as one row each. `folders.py` reads a row, and the commands take their choices here."""
 
-from collections.abc import Collection, Mapping, Sequence
+import glob
+import os
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -17,9 +19,11 @@ class Layout:
 
     title: str
     photos: str  # the folder below the root, in which {} stands for the split
-    labels: Sequence[str]  # likewise, and the first that exists is read
+    labels: Sequence[str]  # likewise, as globs. The first that exists is read
     markers: Sequence[str]  # globs that match in the root. The first tells this layout from the others
     unless: Sequence[str] = ()  # globs that match in a look-alike
+    named: str = ""  # a word that the root's path must hold to be recognised, where users' own folders look the same
+    variants: Sequence[Mapping[str, Any]] = ()  # other arrangements of the set, each as the fields that differ
     photo_endings: Sequence[str] = ("",)  # "" is any suffix. With several, each label has a photo of each
     # Ending -> stored value -> class, or None for files that hold classes. Where there are both, the last is read.
     label_endings: Mapping[str, Mapping[int, int] | None] = field(default_factory=lambda: {"": None})
@@ -34,10 +38,19 @@ class Layout:
     counts: Mapping[str, int] = field(default_factory=dict)
     size: tuple[int, int] | None = None
     names: str = ".*"  # a regular expression for "<split>:<file name>"
+    # Split -> the images that the download holds at another size than their labels, and that are then left out.
+    misfits: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+    def arrangements(self) -> list["Layout"]:
+        return [self, *(replace(self, variants=(), **changes) for changes in self.variants)]
+
+    def locate(self, folder: str | Path, split: str) -> tuple["Layout", Path] | None:
+        """The arrangement that a folder holds, and its root. Of several, it is the first with the split's labels."""
+        return _with_labels(((each, each.find(folder)) for each in self.arrangements()), split)
 
     def find(self, root: str | Path) -> Path | None:
         """The folder that holds the layout, given one that may be a level or more off."""
-        tops = [place.partition("/")[0] for place in (self.photos, *self.labels)]
+        tops = [place.partition("/")[0] for place in (self.photos, self.labels[0])]
         inner = sorted({top.format(name) for top in tops for name in self.folders.values() or [self.split]})
         return find_root(root, self.markers, inner, self.unless)
 
@@ -51,7 +64,20 @@ class Layout:
         if not (root / top).is_dir() and root.name.startswith(f"{name}_"):
             found = matches(root.parent, f"{top}*/{top}") or matches(root.parent, top)
             root = only(found, root.parent).parent if found else root
-        return next((root / place for place in places if (root / place).is_dir()), root / places[0])
+        for place in places:
+            if found := [Path(os.path.normpath(root / path)) for path in sorted(glob.glob(f"{place}/", root_dir=root))]:
+                return only(found, root)
+        return root / places[0]
+
+
+def _with_labels(candidates: Iterable[tuple[Layout, Path | None]], split: str) -> tuple[Layout, Path] | None:
+    first = None
+    for layout, root in candidates:
+        if root and layout.label_folder(root, split).is_dir():
+            return layout, root
+        if root and not first:
+            first = layout, root
+    return first
 
 
 def _either_ids(kind: str) -> dict[str, Mapping[int, int] | None]:
@@ -61,6 +87,7 @@ def _either_ids(kind: str) -> dict[str, Mapping[int, int] | None]:
 _FULL_HD = (1920, 1080)
 _DARK_ZURICH = ("rgb_anon/val/night", "rgb_anon/test/night")
 _BETAS = ("0.005", "0.01", "0.02")
+_GTA5_LABELS = [f"{'[0-9]' * 5}{ending}.[pP][nN][gG]" for ending in ("", "_labelTrainIds")]
 _CITYSCAPES = Layout(
     "Cityscapes",
     photos="leftImg8bit/{}",
@@ -85,7 +112,7 @@ _FOGGY = replace(
     unless=(),
     photo_endings=[f"_leftImg8bit_foggy_beta_{beta}.png" for beta in _BETAS],
     type="StreetFolders",
-    conditions={f"beta_{beta}": f"*_beta_{beta}.png" for beta in _BETAS},
+    conditions={f"beta_{beta}": f"*_beta_{beta}.*" for beta in _BETAS},
     server=False,
     counts={split: count * len(_BETAS) for split, count in _CITYSCAPES.counts.items()},
 )
@@ -150,11 +177,20 @@ LAYOUTS = {
     "bdd100k": Layout(
         "BDD100K",
         photos="images/10k/{}",
-        labels=["labels/sem_seg/masks/{}"],
+        labels=["labels/sem_seg/masks/{}", "labels/{}", "../bdd100k_*/labels/{}"],  # the last in a zip's own folder
         markers=["images/10k"],
+        variants=[
+            dict(photos="10k/{}", markers=["10k/val", "10k/train", "10k/test"]),
+            dict(photos="images/{}", labels=["labels/{}"], markers=["labels/*/*_train_id.png"]),  # the older seg/
+        ],
+        label_endings={"_train_id.png": None, "": None},
         withheld=True,
         counts=dict(train=7000, val=1000),
         size=(1280, 720),
+        misfits=dict(
+            train=["3d581db5-2564fb7e", "52e3fd10-c205dec2", "781756b0-61e0a182", "78ac84ba-07bd30c2"],
+            val=["80a9e37d-e4548ac1", "9342e334-33d167eb"],
+        ),
     ),
     "mapillary-robustnet": _MAPILLARY,
     "mapillary-rein": replace(
@@ -180,8 +216,12 @@ LAYOUTS = {
         "GTA5",
         photos="images",
         labels=["labels"],
-        markers=[f"labels/{'[0-9]' * 5}.png"],
-        label_endings={".png": cityscapes.GTA5_ID_TO_CLASS},
+        markers=[f"labels/{_GTA5_LABELS[0]}"],
+        variants=[
+            dict(markers=[f"labels/{_GTA5_LABELS[1]}"]),
+            *(dict(markers=[f"labels/{up}{name}"], named="gta") for up in ("*/", "*/*/") for name in _GTA5_LABELS),
+        ],
+        label_endings={"_labelTrainIds.png": None, ".png": cityscapes.GTA5_ID_TO_CLASS},
         label_palette="indices",
         type="GTA5Folders",
         split="all",
@@ -225,16 +265,25 @@ def layout_of(dataset: Mapping[str, Any]) -> str | None:
 
 def recognise(folder: str | Path, names: Collection[str] = LAYOUTS) -> dict[str, Path]:
     """Name -> root, for the layouts at or below a folder."""
-    found = {name: replace(LAYOUTS[name], markers=LAYOUTS[name].markers[:1]).find(folder) for name in names}
-    return {name: root for name, root in found.items() if root}
+    return {name: found[1] for name in names if (found := _recognise(LAYOUTS[name], folder))}
 
 
 def find_sets(folder: str | Path) -> dict[str, Path]:
     """Name -> root, for every street set below a folder that has the split that papers score."""
-    found = recognise(folder, STREET_SETS)
-    found = {
-        name: root for name, root in found.items() if LAYOUTS[name].photo_folder(root, LAYOUTS[name].split).is_dir()
-    }
-    if not found:
+    roots = {}
+    for name in STREET_SETS:
+        try:
+            found = _recognise(LAYOUTS[name], folder)
+        except InputError:  # reading this set will say what is wrong with it, and the others can still be scored
+            roots[name] = Path(folder)
+            continue
+        if found and found[0].photo_folder(found[1], found[0].split).is_dir():
+            roots[name] = found[1]
+    if not roots:
         raise InputError(f"{folder} holds none of {', '.join(STREET_SETS)}. Point --data-root at the downloads.")
-    return found
+    return roots
+
+
+def _recognise(layout: Layout, folder: str | Path) -> tuple[Layout, Path] | None:
+    found = ((each, replace(each, markers=each.markers[:1]).find(folder)) for each in layout.arrangements())
+    return _with_labels(((each, root) for each, root in found if each.named in str(root).lower()), layout.split)
