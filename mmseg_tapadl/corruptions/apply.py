@@ -1,13 +1,17 @@
-"""Corrupting one photo with `imagecorruptions`, the same way every time."""
+"""Corrupting one image as `imagecorruptions` does, the same way every time."""
 
 import hashlib
 import unicodedata
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import cv2
 import numpy as np
 
 from mmseg_tapadl.errors import InputError, check_choice
+
+if TYPE_CHECKING:
+    from mmseg_tapadl.corruptions.fast import Source
 
 # The 16 corruptions of Cityscapes-C, in the order of the published tables.
 GROUPS = {
@@ -20,42 +24,46 @@ CORRUPTIONS = (*(name for names in GROUPS.values() for name in names), "zoom_blu
 SEVERITIES = (1, 2, 3, 4, 5)
 CHANNEL_ORDERS = ("bgr", "rgb")
 _SMALLEST_SIDE = 32
-_OWN_GENERATOR = ("impulse_noise", "glass_blur")  # these two do not draw from NumPy's global one
-_last: list[tuple] = []
+_last_source: list["Source"] = []
+_last_result: list[tuple] = []
 
 
 def corrupt(
     photo: np.ndarray, name: str | Path, corruption: str, severity: int, seed: int = 0, channel_order: str = "bgr"
 ) -> np.ndarray:
-    """A corrupted copy of an (H, W, 3) uint8 photo. Both are **BGR**, whatever `channel_order` says.
+    """A corrupted copy of an (H, W, 3) uint8 image. Both are **BGR**, whatever `channel_order` says.
 
     The pixels depend on the last part of the path `name`, never on its folder. `channel_order` is what the library is
     handed: it expects RGB, but the published scores were taken with BGR. NumPy's random state is left as it was.
+    Calls in a row for one image share work, so make an image's sets together.
     """
-    import imagecorruptions
+    from mmseg_tapadl.corruptions.fast import Source  # the library and Numba take a second to import
 
     check_set(corruption, severity)
     check_choice("channel_order", channel_order, CHANNEL_ORDERS)
+    if photo.shape[2:] != (3,) or photo.dtype != np.uint8:
+        raise InputError(f"{name} is {photo.shape} {photo.dtype}. Corruptions need (height, width, 3) uint8.")
     if min(photo.shape[:2]) < _SMALLEST_SIDE:
         raise InputError(f"{name} is {photo.shape[1]} × {photo.shape[0]}. Corruptions need at least 32 × 32 pixels.")
-    channels = slice(None, None, -1 if channel_order == "rgb" else 1)
-    own_seed = image_seed(seed, name, corruption, severity)
-    extra = dict(seed=own_seed) if corruption in _OWN_GENERATOR else {}
-    state = np.random.get_state()
+    handed = cv2.cvtColor(photo, cv2.COLOR_BGR2RGB) if channel_order == "rgb" else photo
+    source = next((last for last in _last_source if np.array_equal(last.pixels, handed)), None)
+    _last_source[:] = [source := source or Source(handed.copy())]
+    own_seed, state = image_seed(seed, name, corruption, severity), np.random.get_state()
     np.random.seed(own_seed)
     try:
-        handed = np.ascontiguousarray(photo[..., channels])
-        corrupted = imagecorruptions.corrupt(handed, severity=severity, corruption_name=corruption, **extra)
+        corrupted = source.corrupted(corruption, severity, own_seed)
     finally:
         np.random.set_state(state)
-    return corrupted[..., channels].copy()  # some of the library's arrays are read-only
+    if channel_order == "rgb":
+        return cv2.cvtColor(corrupted, cv2.COLOR_RGB2BGR)
+    return np.require(corrupted, requirements="CW")  # some of the library's arrays are transposed or read-only
 
 
 def corrupt_once(photo: np.ndarray, *args: Any, **kwargs: Any) -> np.ndarray:
-    """`corrupt`, which keeps its last result for models that see the same photo through different pipelines."""
-    last = _last[0] if _last else None
+    """`corrupt`, which keeps its last result for models that see the same image through different pipelines."""
+    last = _last_result[0] if _last_result else None
     if last is None or last[0] != (args, kwargs) or not np.array_equal(last[1], photo):
-        _last[:] = [last := ((args, kwargs), photo.copy(), corrupt(photo, *args, **kwargs))]
+        _last_result[:] = [last := ((args, kwargs), photo.copy(), corrupt(photo, *args, **kwargs))]
     return last[2].copy()
 
 

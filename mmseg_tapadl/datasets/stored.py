@@ -1,8 +1,7 @@
-"""Corrupted copies on disk: `<root>/<corruption>/<severity>/<the photo's name>.png`."""
+"""Corrupted copies on disk: `<root>/<corruption>/<severity>/<the image's name>.png`."""
 
-import json
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -17,9 +16,10 @@ from mmseg_tapadl.corruptions import corrupt
 from mmseg_tapadl.datasets.faults import refuse
 from mmseg_tapadl.datasets.samples import Samples, change_photo, stem_of
 from mmseg_tapadl.datasets.search import nfc, photos_below
-from mmseg_tapadl.description import require_same, short_hash
+from mmseg_tapadl.description import require_same, short_hashes
 from mmseg_tapadl.errors import InputError
-from mmseg_tapadl.files import atomic_write
+from mmseg_tapadl.files import atomic_write, locked, versioned_json, write_json
+from mmseg_tapadl.outputs import HIDDEN
 
 MANIFEST = "corruptions.json"
 VERSION = 1
@@ -30,21 +30,19 @@ def read_manifest(root: Path) -> dict | None:
     """How `write_copy` made this copy, or None for someone else's."""
     if not (path := root / MANIFEST).exists():
         return None
-    try:
-        manifest = json.loads(path.read_bytes())
-        if manifest["version"] == VERSION and {"seed", "channel_order", "library", "sources"} <= set(manifest):
-            return manifest
-    except (ValueError, KeyError, TypeError):
-        pass
-    raise InputError(f"{path} is damaged or from a newer release. Upgrade mmseg-tapadl, or write the copy again.")
+    with versioned_json(path, VERSION, "Write the copy again, to a new folder.") as manifest:
+        for key in "seed", "channel_order", "library":
+            if key not in manifest:
+                raise KeyError(key)
+        return dict(manifest, sources=dict(manifest["sources"]))
 
 
 def check_sources(root: Path, manifest: Mapping, samples: Samples) -> dict[str, str]:
-    """The photos' hashes by name. Refuses a copy that holds other photos in their places, or none."""
+    """The images' hashes by name. Refuses a copy that holds other images in their places, or none."""
     sources = _sources(samples)
     recorded, present = _describe(manifest), _describe(dict(_reading(samples), sources=sources))
     recorded["photos"] = {stem: recorded["photos"].get(stem) for stem in present["photos"]}
-    cure = "Complete it with `corrupt` if it holds only some of the photos, or else write a new copy."
+    cure = "Complete it with `corrupt` if it holds only some of the images, or else write a new copy."
     require_same(recorded, present, f"{root} was not made from {samples.root}", cure, _RECIPE)
     return sources
 
@@ -77,22 +75,22 @@ def write_copy(
     require_sound()
     places = Counter(stem_of(info["name"]) for info in samples.infos)
     if len(places) < len(samples):
-        raise InputError(f"Two photos are called {places.most_common(1)[0][0]}. Rename one.")
+        raise InputError(f"Two images are called {places.most_common(1)[0][0]}. Rename one.")
     recipe = dict(seed=seed, channel_order=channel_order, library=version("imagecorruptions-imaug"))
     wanted: dict[str, Any] = dict(version=VERSION, **recipe, **_reading(samples), sources=_sources(samples))
-    manifest = read_manifest(root)
-    if manifest is None and any((root / name).exists() for name in sets):
-        raise InputError(f"{root} holds corrupted photos of unknown origin. Write to a new folder.")
-    manifest = manifest or wanted
-    recorded, present = _describe(manifest), _describe(wanted)
-    recorded["photos"] = {stem: recorded["photos"].get(stem, source) for stem, source in present["photos"].items()}
-    require_same(recorded, present, f"{root} was begun for other work", "Write to a new folder.")
-    manifest["sources"] |= wanted["sources"]
-    with atomic_write(root / MANIFEST) as path:
-        path.write_text(json.dumps(manifest, indent=1), encoding="utf-8")
+    with locked(root / HIDDEN / "corrupt.lock"):  # several jobs may fill one copy
+        manifest = read_manifest(root)
+        if manifest is None and any((root / name).exists() for name in sets):
+            raise InputError(f"{root} holds corrupted images of unknown origin. Write to a new folder.")
+        manifest = manifest or wanted
+        recorded, present = _describe(manifest), _describe(wanted)
+        recorded["photos"] = {stem: recorded["photos"].get(stem, source) for stem, source in present["photos"].items()}
+        require_same(recorded, present, f"{root} was begun for other work", "Write to a new folder.")
+        manifest["sources"] |= wanted["sources"]
+        write_json(root / MANIFEST, manifest)
 
     writer = _Writer(samples, root, sets, seed, channel_order)
-    total = sum(len(severities) for _, _, severities in writer.jobs)
+    total = sum(len(missing) for _, missing in writer.jobs)
     with tqdm(total=total, desc="corrupt", unit="image", mininterval=2) as progress:
         for written in DataLoader(writer, batch_size=None, num_workers=min(workers, len(writer))):
             progress.update(written)
@@ -100,36 +98,34 @@ def write_copy(
 
 
 class _Writer(Dataset):
-    """Item i writes the missing severities of one photo and one corruption."""
+    """Each item writes all missing sets of one image, since they share its decoding and other work."""
 
     def __init__(
         self, samples: Samples, root: Path, sets: Mapping[str, Sequence[int]], seed: int, channel_order: str
     ) -> None:
         self.samples, self.root = samples, root
         self.corrupt = partial(corrupt, seed=seed, channel_order=channel_order)
-        self.jobs = list(self._missing(sets))
-
-    def _missing(self, sets: Mapping[str, Sequence[int]]) -> Iterator[tuple[int, str, list[int]]]:
-        for name, severities in sets.items():
-            for index, info in enumerate(self.samples.infos):
-                if missing := [level for level in severities if not _place(self.root, name, level, info).exists()]:
-                    yield index, name, missing
+        pairs = [(corruption, severity) for corruption, severities in sets.items() for severity in severities]
+        missing = ([pair for pair in pairs if not _place(root, *pair, info).exists()] for info in samples.infos)
+        self.jobs = [(index, own) for index, own in enumerate(missing) if own]
 
     def __len__(self) -> int:
         return len(self.jobs)
 
     def __getitem__(self, job: int) -> int:
-        index, corruption, severities = self.jobs[job]
-        for severity in severities:
-            state = self.samples.photo(index)
-            change_photo(state, partial(self.corrupt, name=state["img_path"], corruption=corruption, severity=severity))
-            with atomic_write(_place(self.root, corruption, severity, state)) as path:
-                path.write_bytes(cv2.imencode(".png", state["img"].astype("uint8"))[1].tobytes())
-        return len(severities)
+        index, missing = self.jobs[job]
+        clean = self.samples.photo(index)
+        for corruption, severity in missing:
+            change = partial(self.corrupt, name=clean["img_path"], corruption=corruption, severity=severity)
+            pixels = change_photo(dict(clean), change)["img"].astype("uint8", copy=False)
+            with atomic_write(_place(self.root, corruption, severity, clean)) as path:
+                path.write_bytes(cv2.imencode(".png", pixels)[1].tobytes())
+        return len(missing)
 
 
 def _sources(samples: Samples) -> dict[str, str]:
-    return {info["name"]: short_hash(info["img_path"]) for info in samples.infos}
+    hashes = short_hashes([info["img_path"] for info in samples.infos])
+    return {info["name"]: own for info, own in zip(samples.infos, hashes, strict=True)}
 
 
 def _reading(samples: Samples) -> dict[str, int | None]:
@@ -137,7 +133,7 @@ def _reading(samples: Samples) -> dict[str, int | None]:
 
 
 def _describe(manifest: Mapping) -> dict[str, dict]:
-    """A manifest as a description. Photos go by their stems, as the stored files do."""
+    """A manifest as a description. Images go by their stems, as the stored files do."""
     photos = {f"{stem_of(name)}.*": source for name, source in manifest["sources"].items()}
     return dict(protocol={key: manifest[key] for key in manifest.keys() - {"version", "sources"}}, photos=photos)
 
