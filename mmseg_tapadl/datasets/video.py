@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 
@@ -18,11 +19,30 @@ from mmseg_tapadl.errors import InputError
 
 VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".avi", ".mkv", ".webm", ".mpg", ".mpeg")
 _LONGEST_SIDE = 4096  # of a written video; players give up beyond it
+_TICK = Fraction(1, 120_000)  # of a written video. Milliseconds and all usual frame times are multiples of it
 _ZEROED = re.compile(bytes(256) + b"[^\0\1]")  # H.264 and H.265 hold a run of zeros only before a start code
 
 
+@dataclass(frozen=True)
+class Frame:
+    """A decoded frame. It is converted to RGB only if `pixels` is called."""
+
+    number: int
+    time: Fraction  # seconds since the first frame. It grows with every frame
+    duration: Fraction
+    aspect: Fraction  # a pixel's width over its height, as shown
+    _decoded: av.VideoFrame
+    _converter: VideoReformatter
+
+    def pixels(self) -> np.ndarray:
+        """(H, W, 3) uint8 RGB, turned and mirrored as a player shows it."""
+        pixels = self._converter.reformat(self._decoded, format="rgb24").to_ndarray()
+        transposed, down, across = _orientation(self._decoded)
+        return np.ascontiguousarray((pixels.swapaxes(0, 1) if transposed else pixels)[::down, ::across])
+
+
 class Video:
-    """Iterates over RGB frames, turned and mirrored as a player shows them. A damaged file raises an `InputError`.
+    """A video file, which iterates over its frames' pixels. A damaged file raises an `InputError`.
 
     Most damage shows at once, as the file is read through without decoding it. The rest shows when its frame is due.
     """
@@ -49,12 +69,28 @@ class Video:
                 raise self._damaged(f"it lists {stream.frames} frames and holds {end}")
 
     def __iter__(self) -> Iterator[np.ndarray]:
+        return (frame.pixels() for frame in self.frames())
+
+    def frames(self) -> Iterator[Frame]:
+        """The frames with their timestamps. One without a timestamp follows the frame before it."""
         number, converter = -1, VideoReformatter()  # a frame's own would be set up anew for each
+        time = duration = Fraction(0)
+        shift, last_stamp = Fraction(0), None
         with self._opened() as (container, stream):
-            for number, frame in enumerate(container.decode(stream)):
-                if frame.is_corrupt:
+            tick, aspect = stream.time_base or 1 / self.rate, stream.sample_aspect_ratio or Fraction(1)
+            for number, decoded in enumerate(container.decode(stream)):
+                if decoded.is_corrupt:
                     raise self._damaged(f"frame {number} is not whole")
-                yield _as_shown(frame, converter.reformat(frame, format="rgb24").to_ndarray())
+                stamp = decoded.dts if container.format.name == "avi" else decoded.pts  # AVI stores no other
+                if stamp is None:
+                    time += duration
+                else:
+                    if last_stamp is None or stamp < last_stamp:  # the clock starts, or restarts in a joined file
+                        shift = time + duration - stamp * tick
+                    time, last_stamp = max(stamp * tick + shift, time + _TICK if number else time), stamp
+                duration = decoded.duration * tick if decoded.duration else 1 / self.rate
+                shown = 1 / aspect if _orientation(decoded)[0] else aspect
+                yield Frame(number, time, duration, shown, decoded, converter)
         if number < 0:
             raise self._damaged("it holds no frame")
 
@@ -82,35 +118,47 @@ class VideoWriter:
 
     def __init__(self, path: Path, rate: Fraction) -> None:
         self._container = av.open(str(path.absolute()), "w", "mp4", options={"movflags": "faststart"})
-        self._stream = self._container.add_stream("libx264", rate, {"preset": "veryfast", "crf": "20"})
+        # With B-frames, MP4 would state a wrong length for a video of variable rate.
+        self._stream = self._container.add_stream("libx264", rate, {"preset": "veryfast", "crf": "20", "bf": "0"})
         codec = self._stream.codec_context
-        codec.pix_fmt = "yuv420p"
+        codec.pix_fmt, codec.time_base = "yuv420p", _TICK
         codec.colorspace = codec.color_primaries = codec.color_trc = codec.color_range = 1  # BT.709, or browsers guess
         self._size: tuple[int, int] | None = None
+        self._duration = 0  # of the latest frame. MP4 takes all others from the timestamps
 
-    def write(self, picture: np.ndarray) -> None:
+    def write(self, picture: np.ndarray, source: Frame) -> None:
+        """Add a picture with the timestamp and pixel aspect of `source`."""
         if self._size is None:
             scale = min(1, _LONGEST_SIDE / max(picture.shape))
             height, width = (max(2, round(side * scale) // 2 * 2) for side in picture.shape[:2])
             self._stream.width, self._stream.height = self._size = width, height
+            self._stream.codec_context.sample_aspect_ratio = source.aspect
         picture = np.asarray(cv2.resize(picture, self._size, interpolation=cv2.INTER_AREA), np.uint8)
         frame = av.VideoFrame.from_ndarray(picture, "rgb24")
         frame = frame.reformat(format="yuv420p", dst_colorspace="ITU709", dst_color_range="MPEG")
-        self._container.mux(self._stream.encode(frame))
+        frame.pts, frame.time_base = source.time // _TICK, _TICK
+        self._duration = source.duration // _TICK
+        self._encode(frame)
 
     def close(self) -> None:
         with self._container:
             if self._size:
-                self._container.mux(self._stream.encode(None))
+                self._encode(None)
+
+    def _encode(self, frame: av.VideoFrame | None) -> None:
+        for packet in self._stream.encode(frame):
+            packet.duration = self._duration
+            self._container.mux(packet)
 
 
-def _as_shown(frame: av.VideoFrame, pixels: np.ndarray) -> np.ndarray:
-    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is not None:
-        (a, b), (c, d) = np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[:2, :2]  # (x, y) -> (ax + cy, bx + dy)
-        if abs(b) > abs(a):
-            pixels, a, d = pixels.swapaxes(0, 1), c, b
-        pixels = pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]
-    return np.ascontiguousarray(pixels)
+def _orientation(frame: av.VideoFrame) -> tuple[bool, int, int]:
+    """Whether a player transposes the frame, and the direction, 1 or -1, in which it then shows rows and columns."""
+    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
+        return False, 1, 1
+    (a, b), (c, d) = np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[:2, :2]  # (x, y) -> (ax + cy, bx + dy)
+    if transposed := bool(abs(b) > abs(a)):
+        a, d = c, b
+    return transposed, -1 if d < 0 else 1, -1 if a < 0 else 1
 
 
 @contextmanager

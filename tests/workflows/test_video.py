@@ -22,11 +22,14 @@ KINDS = {
 }
 
 
-def film(path, times=range(20), sound=False, turn=None):
-    codec, options = KINDS[path.name]
+def film(path, times=range(20), sound=False, turn=None, codec=None, aspect=None, rate=25):
+    usual, options = KINDS[path.name]
+    codec = codec or usual
     with av.open(path, "w", options=options) as container:
-        stream = container.add_stream(codec, 25, {"x265-params": "log-level=none"}, width=160, height=96)
+        stream = container.add_stream(codec, rate, {"x265-params": "log-level=none"}, width=160, height=96)
         audio = sound and container.add_stream("libopus" if codec == "libvpx" else "mp2", 48000)
+        if aspect:
+            stream.codec_context.sample_aspect_ratio = aspect
         if turn:
             stream.set_display_rotation(turn[0], hflip=turn[1])
         rng = np.random.default_rng(0)
@@ -40,6 +43,34 @@ def film(path, times=range(20), sound=False, turn=None):
             silence.sample_rate, silence.pts = 48000, 0
             container.mux(audio.encode(silence) + audio.encode(None))
     return path
+
+
+def overlay_of(video, picture=PHOTO):
+    with closing(VideoWriter(path := video.path.with_name("overlay.mp4"), video.rate)) as writer:
+        for frame in video.frames():
+            writer.write(picture, frame)
+    return path
+
+
+@pytest.mark.parametrize(("name", "codec"), [*((name, None) for name in KINDS), ("a.avi", "libx264")])
+def test_a_written_video_has_its_sources_timestamps(tmp_path, name, codec):
+    ticks = range(12) if name in ("a.avi", "a.mpg") else [0, 1, 2, 7, 8, 20, 50]
+    written = overlay_of(Video(film(tmp_path / name, ticks, codec=codec)))
+    with av.open(written) as container:
+        assert [frame.time for frame in container.decode()] == pytest.approx([tick / 25 for tick in ticks])
+        assert container.duration / 1e6 == pytest.approx((ticks[-1] + 1) / 25, abs=0.05)
+
+
+def test_time_goes_on_where_two_files_were_joined(tmp_path):
+    part = film(path := tmp_path / "a.mpg", range(5)).read_bytes()
+    path.write_bytes(2 * part)
+    assert [frame.time for frame in Video(path).frames()] == [Fraction(tick, 25) for tick in range(10)]
+
+
+@pytest.mark.parametrize(("turn", "shown"), [(None, Fraction(4, 3)), ((90, False), Fraction(3, 4))])
+def test_a_written_video_has_its_sources_pixel_aspect(tmp_path, turn, shown):
+    with av.open(overlay_of(Video(film(tmp_path / "a.mp4", [0, 1], turn=turn, aspect=Fraction(4, 3))))) as container:
+        assert container.streams.video[0].sample_aspect_ratio == shown
 
 
 @pytest.mark.parametrize("name", KINDS)
@@ -71,9 +102,8 @@ def test_frames_are_turned_and_mirrored_as_players_show_them(tmp_path, quarters,
 
 
 def test_a_written_video_is_what_browsers_play_and_keeps_its_colours(tmp_path):
-    with closing(VideoWriter(path := tmp_path / "a.mp4", Fraction(30000, 1001))) as writer:
-        for _ in range(3):
-            writer.write(np.full((49, 65, 3), (220, 20, 60), np.uint8))
+    source = Video(film(tmp_path / "a.mp4", range(3), rate=Fraction(30000, 1001)))
+    path = overlay_of(source, np.full((49, 65, 3), (220, 20, 60), np.uint8))
     with av.open(path) as container:
         codec = container.streams.video[0].codec_context
         assert (codec.name, codec.pix_fmt, codec.width, codec.height) == ("h264", "yuv420p", 64, 48)

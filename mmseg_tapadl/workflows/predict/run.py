@@ -95,10 +95,11 @@ class _Writer:
             for root in self.roots:
                 partial = stack.enter_context(atomic_write(root / f"overlays/{name}.mp4"))
                 writers.append(stack.enter_context(closing(VideoWriter(partial, video.rate))))
-            frames = tqdm(video, desc="video", total=video.count, unit="frame", mininterval=2, leave=False)
+            frames = tqdm(video.frames(), desc="video", total=video.count, unit="frame", mininterval=2, leave=False)
             for number, frame in enumerate(frames):
-                for writer, overlay in zip(writers, self._frame(frame, video.path, f"{name}/{number:06}"), strict=True):
-                    writer.write(overlay)
+                overlays = self._frame(frame.pixels(), video.path, f"{name}/{number:06}")
+                for writer, overlay in zip(writers, overlays, strict=True):
+                    writer.write(overlay, frame)
 
     def _frame(self, photo: np.ndarray, file: Path, name: str) -> list[np.ndarray]:
         """Save an RGB photo's mask under each root, and return an overlay for each. The second shows both."""
