@@ -149,10 +149,41 @@ while true; do sleep 0.1; done
 
 def test_the_rank_that_failed_first_is_reported_and_not_one_that_torchrun_killed(tmp_path):
     meeting = ["--master-addr=127.0.0.1", f"--master-port={free_port()}"]
-    script = [sys.executable, TOOLS / "_torchrun.py", "--nproc-per-node=2", *meeting, "--no-python", "sh", "-c"]
-    done = subprocess.run([*script, ONE_FAILS], capture_output=True, text=True, timeout=300, cwd=tmp_path)
+    script = [sys.executable, TOOLS / "_torchrun.py", "--nproc-per-node=2", *meeting, "--no-python", "sh"]
+    (tmp_path / "rank.sh").write_text(ONE_FAILS)  # in an argument, torchrun would turn $$ into $
+    done = subprocess.run([*script, "rank.sh"], capture_output=True, text=True, timeout=300, cwd=tmp_path)
     assert done.returncode == 3
     assert "Rank 0" not in done.stderr
+
+
+# torchrun with its 30 seconds of patience cut to none, in whichever way this release of torch passes them.
+IMPATIENT = f"""#!{sys.executable}
+import runpy, sys
+from torch.distributed.elastic.multiprocessing.api import SubprocessContext
+close = SubprocessContext._close
+SubprocessContext._close = lambda self, death_sig, timeout=30: close(self, death_sig, 0)
+sys.argv[:] = sys.argv[1 : sys.argv.index("config.py") - 1] + ["--no-python", "sh", "rank.sh"]
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
+SAVES_SLOWLY = "trap 'sleep 0.5; echo saved; exit 143' TERM"
+
+
+@pytest.mark.parametrize(
+    ("number", "trap", "said", "status"),
+    [(signal.SIGUSR1, SAVES_SLOWLY, "saved\n", 143), (signal.SIGTERM, "", "nothing was saved", 1)],
+    ids=["slow", "unsaved"],
+)
+def test_a_stop_waits_for_the_ranks_and_says_if_they_saved_nothing(number, trap, said, status, tmp_path):
+    (tmp_path / "rank.sh").write_text(f"{trap}\nsleep 0.2; echo ready\nsleep 60 & wait\n")
+    (python := tmp_path / "python").write_text(IMPATIENT)
+    python.chmod(0o755)
+    pipes = dict(stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    script = [TOOLS / "dist_train.sh", "config.py", "1"]
+    job = subprocess.Popen(script, env={**ENVIRONMENT, "PYTHON": str(python)}, cwd=tmp_path, **pipes)
+    assert "ready\n" in job.stdout  # reads up to that line
+    job.send_signal(number)
+    assert said in job.stdout.read()
+    assert job.wait(timeout=120) == status
 
 
 LEFT_AT_EXIT = """
