@@ -10,9 +10,14 @@ from mmseg_tapadl.attach.tokens import Pair, Windows
 from mmseg_tapadl.errors import InputError
 
 
+class NoBlocksError(InputError):
+    """The model has no transformer block of a known or a named class."""
+
+
 @dataclass(frozen=True)
 class Adapter:
-    """
+    """How TAP and ADL attach to one class of transformer block.
+
     Attributes:
         norm: the child that normalises the block's input for the attention branch. TAP goes in front of it.
         plain: the block gets a sequence and no grid size, so the grid is recorded at the patch convolution.
@@ -91,8 +96,8 @@ def find_blocks(model: nn.Module, block: str | type | None, norm: str | None) ->
             found.append((module, adapter or Adapter(norm=norm or "norm1")))
     if not found:
         classes = sorted({type(m).__name__ for m in model.modules() if next(m.children(), None) and m is not model})
-        sought = "that TAP and ADL know" if block is None else f"of the class {block!r}"
-        raise InputError(
+        sought = "of a known class" if block is None else f"of the class {block!r}"
+        raise NoBlocksError(
             f"{type(model).__name__} has no transformer block {sought}. If it is a transformer, name its block class, "
             f"as in adapter=dict(block='MyBlock'). Its modules are of the classes {', '.join(classes) or '(none)'}."
         )

@@ -16,19 +16,6 @@ from mmseg_tapadl.layers import TokenAwarePooling
 from mmseg_tapadl.layers.checkpointing import checkpointed
 
 
-class NormInput:
-    """A pre-hook that hands the block's first norm TAP(x) in place of x. The skip connection keeps x."""
-
-    def __init__(self) -> None:
-        self.pending: tuple[Tensor, Tensor] | None = None
-
-    def __call__(self, norm: nn.Module, inputs: tuple) -> tuple[Tensor] | None:
-        if self.pending is None or inputs[0] is not self.pending[0]:
-            return None
-        pooled, self.pending = self.pending[1], None
-        return (pooled,)
-
-
 class AttachedBlock:
     """A mixin over the host's block class, whose own `forward` runs unchanged."""
 
@@ -36,12 +23,11 @@ class AttachedBlock:
     _host: Host
     _adapter: Adapter
     _layer: int
-    _norm_input: NormInput
     _checkpointed: bool
 
     def forward(self, x: Tensor, *args: Any, **kwargs: Any) -> Any:
         self._take_over_checkpointing()
-        readers = self._host.readers
+        readers = self._host.thread.readers
         mapped = readers if self._adapter.adl else ()
         # `run` lives as long as the graph, so it must not hold a reader that holds the graph.
         collector, loss = None, None
@@ -56,13 +42,13 @@ class AttachedBlock:
         def run(x: Tensor, pooled: Tensor | None) -> tuple[Any, Any]:
             """The loss is returned. Stored from in here, it would lose its gradient under checkpointing."""
             capture = Capture(tokens, self._adapter.softmax, loss) if loss is not None or watchers else None
-            self._norm_input.pending = None if pooled is None else (x, pooled)
+            self._host.thread.pooled = None if pooled is None else (x, pooled)
             try:
                 with capture or nullcontext():
                     out = stock(x, *args, **kwargs)
                 self._check_pooled()
             finally:
-                self._norm_input.pending = None
+                self._host.thread.pooled = None
             if capture is None:
                 return out, None
             attention = capture.attention(type(self).__name__)
@@ -114,7 +100,7 @@ class AttachedBlock:
         return torch.cat([x[:, : tokens.prefix], pooled.flatten(1, 2)], 1) if tokens.prefix else pooled.flatten(1, 2)
 
     def _check_pooled(self) -> None:
-        if self._norm_input.pending is not None:
+        if self._host.thread.pooled is not None:
             raise InputError(
                 f"TAP cannot work on {type(self).__name__}: its {self._adapter.norm} is not applied to the block's "
                 "input. TAP needs a block of the form x + attention(norm(x))."

@@ -1,5 +1,6 @@
 """What the blocks of one backbone share: the patch grid, and whoever is reading them."""
 
+import threading
 from typing import Any
 
 import torch
@@ -9,9 +10,11 @@ from mmseg_tapadl.attach.capture import Attention
 from mmseg_tapadl.attach.tokens import Pair
 from mmseg_tapadl.errors import InputError
 
+_counting_prefix = threading.Lock()
+
 
 class Reader:
-    """Told about each block, from outside the block's checkpoint. `layer` counts all blocks from 0."""
+    """An observer of the blocks, called from outside their activation checkpoints. `layer` counts all blocks from 0."""
 
     wants_attention = False
 
@@ -28,14 +31,42 @@ class Reader:
         pass
 
 
-class Host:
-    """Hooks are methods of this object and never closures, so that a deep copy of the model gets its own."""
+class _ForwardState(threading.local):
+    """The state of a forward pass, of which each thread has its own. A copy or a pickle starts empty."""
 
-    def __init__(self, model: nn.Module) -> None:
+    def __init__(self) -> None:
         self.readers: tuple[Reader, ...] = ()
         self.grid: Pair | None = None
+        self.pooled: tuple[Tensor, Tensor] | None = None  # the running block's x and TAP(x), until its norm takes that
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        return type(self), ()
+
+
+class Host:
+    """The state that the attached blocks of one backbone share.
+
+    Hooks are methods of this object and never closures, so that a deep copy of the model gets its own.
+    """
+
+    def __init__(self, model: nn.Module) -> None:
+        self.thread = _ForwardState()
+        self._latest_grid: Pair | None = None
         self.prefix: int | None = None
         self.switches = [module for module in model.modules() if hasattr(module, "grad_checkpointing")]
+
+    @property
+    def grid(self) -> Pair | None:
+        """This thread's patch grid. Autograd's threads, which may recompute a block, have none and get the latest."""
+        return self.thread.grid or self._latest_grid
+
+    def swap_in_pooled(self, norm: nn.Module, inputs: tuple) -> tuple[Tensor] | None:
+        """A pre-hook that hands a block's first norm TAP(x) in place of x. The skip connection keeps x."""
+        waiting = self.thread.pooled
+        if waiting is None or inputs[0] is not waiting[0]:
+            return None
+        self.thread.pooled = None
+        return (waiting[1],)
 
     def take_over_checkpointing(self) -> bool:
         """Turn timm's checkpointing off, and say whether it was on."""
@@ -66,12 +97,16 @@ class Host:
             model.register_forward_pre_hook(self._count_prefix, with_kwargs=True)
 
     def _record_grid(self, conv: nn.Module, inputs: tuple, output: Tensor) -> None:
-        self.grid = output.shape[2], output.shape[3]
+        self.thread.grid = self._latest_grid = output.shape[2], output.shape[3]
 
     def _count_prefix(self, model: nn.Module, args: tuple, kwargs: dict[str, Any]) -> None:
-        """Once, mark the patches with NaN and see where they arrive in the first block's input."""
-        if self.prefix is not None:
-            return
+        if self.prefix is None:
+            with _counting_prefix:  # other threads must not meet the marks
+                if self.prefix is None:
+                    self._mark_patches(model, args, kwargs)
+
+    def _mark_patches(self, model: nn.Module, args: tuple, kwargs: dict[str, Any]) -> None:
+        """Set `prefix`, by marking the patches with NaN and seeing where they arrive in the first block's input."""
 
         def stop(block: nn.Module, inputs: tuple) -> None:
             raise _Arrived(inputs[0].isnan().any(-1)[0])

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from torch import nn
 
 from mmseg_tapadl.attach.adapters import Adapter, find_blocks
-from mmseg_tapadl.attach.block import AttachedBlock, NormInput, attached_blocks
+from mmseg_tapadl.attach.block import AttachedBlock, attached_blocks
 from mmseg_tapadl.attach.host import Host
 from mmseg_tapadl.attach.multihead import OpenAttention
 from mmseg_tapadl.attach.plugins import build, check_signature, chosen_layers
@@ -64,7 +64,6 @@ def _open_blocks(model: nn.Module, found: Sequence[tuple[Any, Adapter]], patch_c
     for layer, (block, adapter) in enumerate(found):
         mix_in(block, AttachedBlock)
         block._host, block._adapter, block._layer, block._checkpointed = host, adapter, layer, was_checkpointed
-        block._norm_input = NormInput()
         block.register_module("tap", None)
         for module in block.modules():
             if isinstance(module, nn.MultiheadAttention):
@@ -106,7 +105,7 @@ def add_tap(model: nn.Module, settings: dict[str, Any], start: str) -> None:
         pooling = build("tap", kind, settings, TokenAwarePooling, channels=channels, start=start)
         check_signature("tap", pooling, "forward", "x")
         block.tap = pooling.to(like.device, like.dtype).train(block.training)
-        norm.register_forward_pre_hook(block._norm_input)
+        norm.register_forward_pre_hook(block._host.swap_in_pooled)
     if hasattr(model, "init_weights"):
         mix_in(model, KeepsTap)
 

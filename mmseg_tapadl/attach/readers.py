@@ -108,14 +108,15 @@ def adl_layers(model: nn.Module, span: Sequence[float]) -> set[int]:
 
 @contextmanager
 def reading(model: nn.Module, reader: Reader) -> Iterator[None]:
-    hosts = {block._host: block._host.readers for block in _attached(model)}
+    """Let `reader` observe the forward passes that this thread makes inside the context."""
+    hosts = {block._host: block._host.thread.readers for block in _attached(model)}
     for host, others in hosts.items():
-        host.readers = (*others, reader)
+        host.thread.readers = (*others, reader)
     try:
         yield
     finally:
         for host, others in hosts.items():
-            host.readers = others
+            host.thread.readers = others
 
 
 def _attached(model: nn.Module) -> list[Any]:

@@ -1,11 +1,11 @@
-"""Gentle fine-tuning: which weights of a pretrained backbone may move."""
+"""Parameter-efficient fine-tuning: freezing a pretrained backbone, and adding LoRA or SoMA adapters to it."""
 
+from collections.abc import Container
 from typing import Any, TypeVar
 
 from torch import Tensor, nn
-from torch.nn.modules.batchnorm import _BatchNorm
 
-from mmseg_tapadl.attach.adapters import find_blocks
+from mmseg_tapadl.attach.adapters import NoBlocksError, find_blocks
 from mmseg_tapadl.attach.block import attached_blocks
 from mmseg_tapadl.attach.swap import mix_in
 from mmseg_tapadl.errors import InputError, check_choice
@@ -40,7 +40,13 @@ def tune(
     freeze(backbone, but=in_tap if tap else set())
     if method == "frozen":
         return backbone
-    blocks = [found for found, _ in find_blocks(backbone, block, None)]
+    try:
+        blocks = [found for found, _ in find_blocks(backbone, block, None)]
+    except NoBlocksError as error:
+        raise InputError(
+            f"`model.tune` with method={method!r} adds adapters to transformer blocks. For a CNN, remove `model.tune` "
+            f"to fine-tune all weights, or set its method to 'frozen'. {error}"
+        ) from None
     if frozen_blocks >= len(blocks):
         raise InputError(f"tune.frozen_blocks={frozen_blocks} leaves none of the {len(blocks)} blocks. Lower it.")
     for each in blocks[frozen_blocks:]:
@@ -51,25 +57,39 @@ def tune(
 
 
 def start_adapters(model: nn.Module) -> None:
+    """Initialise the adapters that have no weights yet, so that they leave the output as it is."""
     for layer in model.modules():
         if isinstance(layer, LowRank) and not layer.started:
             layer.start()
 
 
-def freeze(part: nn.Module, but: frozenset | set = frozenset()) -> None:
-    """Hold weights and BatchNorm's statistics still."""
-    for module in part.modules():
+def freeze(model: nn.Module, but: Container[nn.Module] = ()) -> None:
+    """Freeze the parameters and the normalisation statistics of all modules but those in `but`."""
+    for module in model.modules():
         if module not in but:
             for parameter in module.parameters(recurse=False):
                 parameter.requires_grad_(False)
-            if isinstance(module, _BatchNorm):
-                module.train(False)
-                mix_in(module, _HeldStatistics)
+        norms = [name for name, child in module.named_children() if child not in but and hasattr(child, "running_mean")]
+        if norms:
+            mix_in(module, _ParentOfFrozenNorms)
+            vars(module)["_frozen_norms"] = tuple(norms)
+            for name in norms:
+                module.get_submodule(name).eval()
 
 
-class _HeldStatistics:
-    def train(self, mode: bool = True) -> Any:
-        return super().train(False)  # type: ignore[misc]
+class _ParentOfFrozenNorms:
+    """A mixin that keeps some children in evaluation mode.
+
+    It is on their parent, because a conversion to or from SyncBatchNorm replaces the norms themselves.
+    """
+
+    _frozen_norms: tuple[str, ...] = ()
+
+    def train(self: Any, mode: bool = True) -> Any:
+        super().train(mode)  # type: ignore[misc]
+        for name in self._frozen_norms:
+            self.get_submodule(name).eval()
+        return self
 
 
 def _adapt(layer: Any, name: str, method: str, rank: int) -> None:

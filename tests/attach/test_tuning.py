@@ -5,6 +5,7 @@ import pickle
 
 import pytest
 import torch
+from mmengine.model import convert_sync_batchnorm, revert_sync_batchnorm
 from torch import nn
 from torch.testing import assert_close
 
@@ -73,3 +74,21 @@ def test_a_frozen_backbone_keeps_its_statistics_and_tap_trains_as_told(tap):
 def test_a_bad_setting_is_named(setting):
     with pytest.raises(InputError, match=f"tune.{next(iter(setting))}"):
         tune(FAN("nano"), **setting)
+
+
+@pytest.mark.parametrize(
+    "convert", [lambda model: model, convert_sync_batchnorm, nn.SyncBatchNorm.convert_sync_batchnorm]
+)
+@pytest.mark.parametrize("norm", [nn.BatchNorm2d, nn.SyncBatchNorm])
+def test_frozen_statistics_survive_every_conversion_of_the_norms(norm, convert):
+    stage = nn.Sequential(norm(3), nn.InstanceNorm2d(3, track_running_stats=True))
+    model = tune(nn.ModuleDict(dict(stage=stage)), "frozen")
+    model = pickle.loads(pickle.dumps(revert_sync_batchnorm(convert(model)))).train()
+    before = copy.deepcopy(model.state_dict())
+    model["stage"](torch.randn(2, 3, 4, 4) + 5)
+    assert_close(model.state_dict(), before, rtol=0, atol=0)
+
+
+def test_adapters_on_a_cnn_are_refused_by_their_own_setting():
+    with pytest.raises(InputError, match=r"`model\.tune`.*For a CNN"):
+        tune(nn.Sequential(nn.Conv2d(3, 3, 1)))
