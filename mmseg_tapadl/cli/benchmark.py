@@ -2,7 +2,6 @@
 
 import argparse
 import itertools
-import json
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
@@ -17,7 +16,8 @@ from mmseg_tapadl.analysis.performance.tables import machine, tables
 from mmseg_tapadl.cli._arguments import add_cfg_options, positive
 from mmseg_tapadl.config import is_classification, load_config
 from mmseg_tapadl.errors import InputError
-from mmseg_tapadl.files import atomic_write
+from mmseg_tapadl.files import write_json
+from mmseg_tapadl.outputs import check_output_file
 from mmseg_tapadl.version import __version__
 
 PARTS = ("ops", "time", "memory", "augmentation", "attack")
@@ -43,6 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", choices=["cpu", "cuda"], help="default: the GPU if there is one")
     parser.add_argument("--amp", action="store_true", help="measure in mixed precision")
     parser.add_argument("--out", type=Path, metavar="FILE", help="also write the figures as JSON")
+    parser.add_argument("--overwrite", action="store_true", help="replace that file if it exists")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -51,8 +52,8 @@ def run(args: argparse.Namespace) -> None:
     device = torch.device("cpu") if args.device == "cpu" else devices.choose_device()
     if args.device == "cuda" and device.type != "cuda":
         raise InputError("--device cuda needs a GPU, and PyTorch sees none. Use --device cpu.")
-    if args.out and args.out.is_dir():
-        raise InputError(f"--out {args.out} is a folder. Name a file, such as {args.out / 'benchmark.json'}.")
+    if args.out:
+        check_output_file(args.out, args.overwrite)
     setting = Setting(device, args.amp, args.repeats)
     measurements = _measure(args, setting)
 
@@ -70,8 +71,7 @@ def run(args: argparse.Namespace) -> None:
         torch.set_num_threads(threads)
     if args.out:
         result = dict(format=FORMAT, version=__version__, machine=where, rows=[asdict(row) for row in rows])
-        with atomic_write(args.out) as path:
-            path.write_text(json.dumps(result, indent=2), encoding="utf-8")
+        write_json(args.out, result, indent=2)
 
 
 def _measure(args: argparse.Namespace, setting: Setting) -> list[Iterator[Row]]:

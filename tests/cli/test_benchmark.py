@@ -23,3 +23,10 @@ def test_each_memory_setting_saves_less_than_the_one_before(tmp_path, capsys):
 def test_a_mistake_is_named(arguments, message):
     with pytest.raises(SystemExit, match=message):
         main(["benchmark", *arguments])
+
+
+def test_a_file_is_not_overwritten_unasked(tmp_path):
+    (mine := tmp_path / "my.py").write_text("mine")
+    with pytest.raises(SystemExit, match="--overwrite"):
+        main(["benchmark", "fan_nano_tapadl_cityscapes", "--only", "memory", "--size", "64", "--out", str(mine)])
+    assert mine.read_text() == "mine"

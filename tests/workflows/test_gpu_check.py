@@ -64,7 +64,7 @@ def test_a_crash_or_a_hang_costs_no_other_part(tmp_path, monkeypatch):
     assert [part["status"] for part in earlier.values()] == ["out of time", "failed"]
     assert "last words\nA process exited with 9" in earlier["train"]["error"]
     assert earlier["train"]["rows"][0]["subject"] == "kept"
-    with pytest.raises(SystemExit, match="Name a new file"):
+    with pytest.raises(SystemExit, match="--overwrite"):
         main(["gpu-check", "--out", str(out)])
 
 

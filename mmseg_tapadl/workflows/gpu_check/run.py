@@ -1,6 +1,5 @@
 """The parts in turn, each with its time limit, and the file of their results."""
 
-import json
 import tempfile
 import time
 from collections.abc import Callable, Collection
@@ -11,8 +10,7 @@ from typing import Any
 
 from mmseg_tapadl import devices
 from mmseg_tapadl.analysis.performance.tables import machine, tables
-from mmseg_tapadl.errors import InputError
-from mmseg_tapadl.files import atomic_write
+from mmseg_tapadl.files import write_json
 from mmseg_tapadl.version import __version__
 from mmseg_tapadl.workflows.gpu_check import measuring
 from mmseg_tapadl.workflows.gpu_check.processes import PartFailedError, Workers
@@ -38,13 +36,11 @@ def run_check(out: Path, only: Collection[str] = PARTS, small: bool = False, pat
 
     `patience` multiplies the time limits. A missed target is shown, and fails no part.
     """
-    if out.exists():
-        raise InputError(f"{out} exists. Name a new file for the results.")
     device = devices.choose_device()
     scale = SMALL if small or device.type == "cpu" else FULL
     result: dict[str, Any] = dict(format=FORMAT, version=__version__, machine=machine(device), size=scale.summary)
     parts = result["parts"] = {}
-    _write(result, out)
+    write_json(out, result, indent=2)
     print(f"{result['machine']}; {scale.summary}.", flush=True)
     spare = 0.0
     for name in (name for name in PARTS if name in only):
@@ -57,7 +53,7 @@ def run_check(out: Path, only: Collection[str] = PARTS, small: bool = False, pat
         taken = time.monotonic() - start
         spare = max(limit - taken, 0)
         parts[name] = dict(status=status, seconds=taken, error=error, rows=[asdict(row) for row in workers.rows])
-        _write(result, out)
+        write_json(out, result, indent=2)
         shown = tables(workers.rows, judged=scale is FULL and status == "passed")
         print(*shown, *filter(None, [error]), f"{name}: {status} after {taken:.0f} s", sep="\n", flush=True)
     return [name for name, part in parts.items() if part["status"] != "passed"]
@@ -75,8 +71,3 @@ def _attempt(part: Callable[[Workers, Scale], None], workers: Workers, scale: Sc
         return "passed", None
     output = workers.log.read_text(encoding="utf-8", errors="replace").splitlines()[-LAST_LINES:]
     return status, "\n".join([*output, reason]).replace(f"{Path.home()}/", "~/")
-
-
-def _write(result: dict[str, Any], out: Path) -> None:
-    with atomic_write(out) as path:
-        path.write_text(json.dumps(result, indent=2), encoding="utf-8")
