@@ -1,4 +1,6 @@
 # SoMA's published recipe for Cityscapes to ACDC (CVPR 2025): DINOv2-L with Mask2Former, for 4 GPUs.
+# The adapters come from the SVD of the pretrained weights, as in the paper. The authors' released code takes the SVD
+# before it loads those weights.
 # Its authors report 78.75 mIoU on ACDC's test split. We have not trained it at full scale. It needs `mmdet`.
 _base_ = ["../_base_/models/mask2former_head.py", "../_base_/cityscapes_160k.py"]
 model = dict(
@@ -34,6 +36,10 @@ train_pipeline[2] = dict(
     max_size=4096,
 )
 train_dataloader = dict(batch_size=2, dataset=dict(pipeline=train_pipeline))
+# Each data set is scored at its own size.
+test_pipeline = [dict(type="LoadImageFromFile"), dict(type="LoadAnnotations"), dict(type="PackSegInputs")]
+val_dataloader = dict(dataset=dict(pipeline=test_pipeline))
+test_dataloader = val_dataloader
 total_batch = 8
 optim_wrapper = dict(
     _delete_=True,

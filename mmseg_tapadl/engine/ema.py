@@ -9,9 +9,10 @@ from torch import nn
 
 
 class WarmedAverage(ExponentialMovingAverage):
-    """Update n gives the new weights a share of at least 9 / (10 + n), so the average spans the last tenth of the run.
+    """An exponential moving average with a warm-up of its momentum. Its whole state is that of the stock class.
 
-    That holds until the share has fallen to `momentum`. Its whole state is that of the stock class.
+    Update n gives the new weights a share of 9 / (10 + n), until that has fallen to `momentum`. So the average spans
+    the last tenth of the run.
     """
 
     _untrained: set[str] | None = None
@@ -43,7 +44,12 @@ class WarmedAverage(ExponentialMovingAverage):
 
 
 def warm_up_averages(hooks: list[Any]) -> None:
-    """Give `WarmedAverage` to each `EMAHook` that has the stock exponential average. Call it before the run."""
+    """Give `WarmedAverage` to each `EMAHook` that has the stock exponential average. Call it before the run.
+
+    An average that begins later starts from trained weights, so it keeps its own momentum throughout.
+    """
     for hook in hooks:
-        if isinstance(hook, EMAHook) and hook.ema_cfg["type"] in ("ExponentialMovingAverage", ExponentialMovingAverage):
+        if not isinstance(hook, EMAHook) or hook.begin_iter or hook.begin_epoch:
+            continue
+        if hook.ema_cfg["type"] in ("ExponentialMovingAverage", ExponentialMovingAverage):
             hook.ema_cfg["type"] = WarmedAverage

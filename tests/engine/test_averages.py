@@ -39,3 +39,13 @@ def test_short_run_has_a_useful_average_and_the_loader_says_which_set_it_took(se
     assert torch.equal(best.decode_head.conv_seg.bias, mean)
     with pytest.raises(InputError, match="holds no plain weights"):
         load_model(None, tmp_path / "best_mIoU_iter_8.pth", weights="plain")
+
+
+def test_an_average_that_begins_later_keeps_its_momentum(streets, tmp_path):
+    options = ["ema.momentum=2e-4", "ema.begin_iter=3", "train_cfg.max_iters=6", "val_cfg=None"]
+    assert train(SEGMENTOR, streets, tmp_path, options=[*options, "default_hooks.checkpoint.save_best=None"]) == 0
+    early, late = (load(tmp_path / f"iter_{step}.pth") for step in (4, 6))
+    key = "decode_head.conv_seg.bias"
+    trained = late["ema_state_dict"][f"module.{key}"] - early["ema_state_dict"][f"module.{key}"]
+    averaged = late["state_dict"][key] - early["state_dict"][key]
+    assert 0 < averaged.norm() < 0.01 * trained.norm()
