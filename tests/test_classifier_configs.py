@@ -12,7 +12,7 @@ from mmengine.registry import PARAM_SCHEDULERS, DefaultScope
 from mmpretrain.models import SwinTransformer, VisionTransformer
 
 from mmseg_tapadl.config import CONFIGS, load_config
-from mmseg_tapadl.engine.precision import for_this_device
+from mmseg_tapadl.engine.runner import for_this_device
 from mmseg_tapadl.models.backbones import dat, fan, rvt
 from mmseg_tapadl.models.building import build_model
 from mmseg_tapadl.workflows.sweep.definition import read_sweep

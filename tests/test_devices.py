@@ -7,12 +7,14 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+import mmseg_tapadl as mt
 from mmseg_tapadl import devices
 from mmseg_tapadl.cli import doctor, main
 from mmseg_tapadl.engine import init_distributed
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.layers import TokenAwarePooling
 from mmseg_tapadl.ops import backends, streamed
+from tests import layouts
 
 GPU = torch.device("cuda", 0)
 CUDA_13 = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120", "compute_120"]
@@ -116,3 +118,24 @@ def test_what_triton_lacks_is_named_by_the_warning_and_the_doctor(missing, cure,
     with pytest.warns(UserWarning, match=cure):
         assert backends.implementation("tap_pool", "auto", x) is streamed
     assert cure in doctor._kernels("cuda:0", torch.float32)
+
+
+@pytest.mark.skipif(not hasattr(torch.backends, "fp32_precision"), reason="this torch has only the older flags")
+def test_a_script_may_set_tf32_through_the_newer_flags(card, monkeypatch, tmp_path):
+    matmul, data = torch.backends.cuda.matmul, layouts.cityscapes(tmp_path, dict(val=1))
+    with devices.tf32(False):  # restores both sets of flags
+        matmul.fp32_precision = "tf32"
+        model = mt.Predictor(torch.nn.Conv2d(3, 19, 1), "cityscapes")
+        assert mt.score(model, data_root=data, work_dir=tmp_path / "work", workers=0, quiet=True)["mIoU"] >= 0
+        card((9, 0))
+        with devices.tf32(False):
+            assert devices.precision(GPU) == "float32"
+        assert (devices.precision(GPU), matmul.fp32_precision) == ("tf32", "tf32")
+        matmul.allow_tf32 = False
+
+
+def test_mixed_precision_inference_has_a_choice_of_dtype():
+    dtypes = [devices.autocast_dtype(GPU, amp) for amp in (False, True, "bfloat16")]
+    assert dtypes == [None, torch.float16, torch.bfloat16]
+    with pytest.raises(InputError, match="'bfloat16'"):
+        devices.autocast_dtype(GPU, "bf16")

@@ -1,4 +1,4 @@
-"""The one check of a config, which every command makes before any work. It reads no data and builds no model."""
+"""The checks of a config that come before any work. `check_config` reads no data and builds no model."""
 
 from mmengine.config import Config
 

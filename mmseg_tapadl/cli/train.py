@@ -1,11 +1,11 @@
 """`mmseg-tapadl train`."""
 
 import argparse
+import shlex
 
-from mmseg_tapadl.checks import check_config
+from mmengine.dist import is_main_process
+
 from mmseg_tapadl.cli._arguments import add_config, add_launcher
-from mmseg_tapadl.config import load_config
-from mmseg_tapadl.datasets import set_data_root
 from mmseg_tapadl.engine import train
 from mmseg_tapadl.errors import InputError
 
@@ -29,17 +29,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    cfg = load_config(args.config, args.cfg_options)
-    check_config(cfg)
-    set_data_root(cfg, args.data_root)
-    cfg.launcher = args.launcher
-    if args.work_dir:
-        cfg.work_dir = args.work_dir
-    if args.resume:
-        cfg.resume = args.resume
-    if args.amp and cfg.get("optim_wrapper"):
-        kind = cfg.optim_wrapper.get("type", "OptimWrapper")
-        if kind not in ("OptimWrapper", "AmpOptimWrapper"):
-            raise InputError(f"--amp needs `optim_wrapper.type` to be OptimWrapper, and the config has {kind}.")
-        cfg.optim_wrapper.type = "AmpOptimWrapper"
-    train(cfg, accept_changes=args.accept_changes)
+    try:
+        checkpoint = train(
+            args.config,
+            args.work_dir,
+            data_root=args.data_root,
+            resume=args.resume,
+            amp=args.amp,
+            accept_changes=args.accept_changes,
+            options=args.cfg_options,
+            launcher=args.launcher,
+        )
+    except KeyboardInterrupt as error:  # an exit status of 130 would claim that a checkpoint was saved
+        raise InputError("Interrupted, and nothing was saved at this stop. Earlier checkpoints are intact.") from error
+    if checkpoint and is_main_process():
+        command = ["mmseg-tapadl", "test", str(checkpoint.parent)]
+        if args.data_root:
+            command += ["--data-root", args.data_root]
+        print(f"Training has finished. To score the model, run:\n  {shlex.join(command)}")

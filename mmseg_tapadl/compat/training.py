@@ -4,13 +4,20 @@ import functools
 import importlib
 import inspect
 import os
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import torch
 from mmengine.config import config
-from mmengine.runner import IterBasedTrainLoop
+from mmengine.evaluator import metric
+from mmengine.runner import IterBasedTrainLoop, Runner
 from mmseg.evaluation import CityscapesMetric
+from torch import Tensor, nn
+
+from mmseg_tapadl.errors import InputError
+from mmseg_tapadl.ranks import wait_for_all_ranks
 
 
 def spare_output_folder() -> None:
@@ -28,7 +35,7 @@ def spare_output_folder() -> None:
 
 @contextmanager
 def formatting_once() -> Iterator[None]:
-    """The Runner passes the same config text through yapf three times as it starts, which takes seconds."""
+    """Cache yapf's output. The Runner formats the same config three times as it starts, which takes seconds."""
     # MMEngine 0.10.7 holds the function under its own name, and onedl-mmengine imports it at each use.
     owner = config if hasattr(config, "FormatCode") else importlib.import_module("yapf.yapflib.yapf_api")
     format_code = owner.FormatCode
@@ -44,6 +51,55 @@ def formatting_once() -> Iterator[None]:
         yield
     finally:
         vars(owner)["FormatCode"] = format_code
+
+
+@contextmanager
+def waiting_for_metrics() -> Iterator[None]:
+    """Keep the ranks out of NCCL while rank 0 computes a stock metric alone, as `CityscapesMetric` does for minutes."""
+    broadcast = metric.broadcast_object_list
+
+    def wait_and_broadcast(*args: Any, **options: Any) -> None:
+        wait_for_all_ranks()
+        broadcast(*args, **options)
+
+    metric.broadcast_object_list = wait_and_broadcast
+    try:
+        yield
+    finally:
+        metric.broadcast_object_list = broadcast
+
+
+def refuse_ignored_settings() -> None:
+    """Stop a stock Runner, if one is the caller, whose config has a setting that only our own runner applies.
+
+    A model is never handed its runner, and importing this package leaves the Runner as it is. So the stack is searched.
+    """
+    callers = (frame.f_locals.get("self") for frame, _ in traceback.walk_stack(None))
+    runner = next((each for each in callers if isinstance(each, Runner)), None)
+    if runner is None or getattr(runner, "applies_own_settings", False):
+        return
+    for key in ("ema", "unlabelled"):
+        if runner.cfg.get(key) is not None:
+            raise InputError(
+                f"MMEngine's Runner would ignore `{key}`. Train with `mmseg-tapadl train` or `mmseg_tapadl.train`, "
+                f"or set `{key}=None`."
+            )
+
+
+def widen_deformable_attention(model: nn.Module) -> None:
+    """Let the model's deformable attention sample in float32 under bfloat16 autocast, which mmcv's compiled op lacks.
+
+    The op runs in the dtype of its values.
+    """
+    for module in model.modules():
+        if any(kind.__name__ == "MultiScaleDeformableAttention" for kind in type(module).__mro__):
+            module.get_submodule("value_proj").register_forward_hook(_widen_bfloat16)
+
+
+def _widen_bfloat16(layer: nn.Module, inputs: tuple, values: Tensor) -> Tensor:
+    return (
+        values.float() if values.dtype == torch.bfloat16 and torch.is_autocast_enabled(values.device.type) else values
+    )
 
 
 class _AlreadyAdvanced:

@@ -1,4 +1,4 @@
-"""The checkpoints in a work folder. Their names and contents are the only record, so the folder can move."""
+"""A work folder's checkpoints and its copy of the config. No path is recorded, so the folder can move."""
 
 import re
 import string
@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from mmengine.config import Config
 
 from mmseg_tapadl import checkpoints
 from mmseg_tapadl.errors import InputError
@@ -86,3 +87,29 @@ class CheckpointFolder:
             for partial in self.path.glob(f".*{Path(self.template).suffix}.*.partial"):
                 partial.unlink()
             yield
+
+
+def require_room_for_config(cfg: Config) -> None:
+    """Refuse a work folder in which a file of the user's has the name of the config's copy.
+
+    An earlier run's copy is known by `launcher`, which the training scripts add.
+    """
+    if (place := _config_copy(cfg)) and place.is_file() and not re.search(rb"^launcher ?=", place.read_bytes(), re.M):
+        raise InputError(
+            f"{place} is in the way: the config as it ran is saved under that name, and no training wrote this file. "
+            "Move it, or choose another --work-dir."
+        )
+
+
+def write_config(cfg: Config) -> None:
+    """Save the config as it runs in the work folder, under the config's own name."""
+    if place := _config_copy(cfg):
+        with atomic_write(place) as path:
+            path.write_text(cfg.pretty_text, encoding="utf-8")
+
+
+def _config_copy(cfg: Config) -> Path | None:
+    """The path of the config's copy in the work folder, or None where the config itself lies there."""
+    source = Path(cfg.filename or "config.py")
+    place = Path(cfg.work_dir, source.with_suffix(".py").name)
+    return None if cfg.filename and place.resolve() == source.resolve() else place

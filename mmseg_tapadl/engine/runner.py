@@ -1,6 +1,8 @@
 """MMEngine's Runner, with our loader, checkpoints and weight loading in place of its own."""
 
 import copy
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import mmengine
@@ -9,45 +11,60 @@ from mmengine.config import Config, ConfigDict
 from mmengine.dist import broadcast
 from mmengine.logging import MMLogger
 from mmengine.model import revert_sync_batchnorm
-from mmengine.optim import AmpOptimWrapper, OptimWrapperDict
+from mmengine.optim import AmpOptimWrapper, OptimWrapper, OptimWrapperDict
 from mmengine.runner import IterBasedTrainLoop, Runner
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
 
 from mmseg_tapadl import checkpoints, devices
+from mmseg_tapadl.attach.swap import mix_in
 from mmseg_tapadl.checkpoints.loading import drop_untrained_tap
 from mmseg_tapadl.checkpoints.reading import weights_of
 from mmseg_tapadl.checkpoints.translate import adopt_constants
 from mmseg_tapadl.compat.noise import is_useful
-from mmseg_tapadl.compat.training import continue_with
+from mmseg_tapadl.compat.training import continue_with, widen_deformable_attention
 from mmseg_tapadl.config import total_batch, type_name
 from mmseg_tapadl.datasets.stock import checked
 from mmseg_tapadl.engine import state
-from mmseg_tapadl.engine.config_copy import write_config
 from mmseg_tapadl.engine.distributed import average_in_rank_order
+from mmseg_tapadl.engine.folder import write_config
 from mmseg_tapadl.engine.loader import SeekableLoader
 from mmseg_tapadl.engine.logs import BriefLogProcessor
-from mmseg_tapadl.engine.precision import CpuAmpOptimWrapper, for_this_device
 from mmseg_tapadl.engine.restoring import position, restore
 from mmseg_tapadl.engine.resuming import Start
 from mmseg_tapadl.engine.signals import SignalBlockingLoader
+from mmseg_tapadl.engine.validation import ValidatesMixedSizes
 from mmseg_tapadl.errors import naming_mistakes
 from mmseg_tapadl.models.building import drop_starting_weights
 from mmseg_tapadl.ops.backends import summary
+from mmseg_tapadl.ranks import wait_for_all_ranks
 from mmseg_tapadl.version import __version__
+
+# Before and in these hooks one rank may list files, load a model or write results for much longer than another.
+_AROUND_LONG_WORK = ("before_run", "before_train", "before_val_epoch", "after_val_epoch")
+
+
+class CpuAmpOptimWrapper(OptimWrapper):
+    """bfloat16 autocast on the CPU, which `AmpOptimWrapper` refuses. It has float32's range, so nothing is scaled."""
+
+    @contextmanager
+    def optim_context(self, model: nn.Module) -> Iterator[None]:
+        with super().optim_context(model), torch.autocast("cpu", dtype=torch.bfloat16):
+            yield
 
 
 class ResumableRunner(Runner):
-    """Build it with `starting_at`. `facts` says where and in what precision it runs."""
+    """A Runner that resumes exactly. Build it with `starting_at`. `facts` says where and in what precision it runs."""
 
+    applies_own_settings = True  # `ema` and `unlabelled`, which our models refuse under any other Runner
     start: Start
     facts: dict[str, Any]
     _train_dataloader: Any
 
     @classmethod
     def starting_at(cls, start: Start, cfg: Config) -> "ResumableRunner":
-        """`from_cfg` builds the model, which already needs `start`, and has no argument for it."""
+        """A runner that continues from `start`, which `from_cfg` needs for the model and has no argument for."""
         return type(cls.__name__, (cls,), {"start": start}).from_cfg(cfg)  # type: ignore[attr-defined]
 
     def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
@@ -82,20 +99,26 @@ class ResumableRunner(Runner):
         )
         self.logger.info(f"Training on {summary(self.model, device, amp, self.world_size)}")
         self.logger.info(f"Total batch {total_batch(self.cfg, self.world_size)}, seed {self.seed}, in {self.work_dir}")
+        total = sum(each.numel() for each in self.model.parameters())
+        trained = sum(each.numel() for each in self.model.parameters() if each.requires_grad)
+        self.logger.info(f"Trained parameters: {trained:,} of {total:,} ({trained / total:.1%})")
 
     def dump_config(self) -> None:
-        """Too early: the run may still be refused."""
+        """Write nothing yet, as the run may still be refused."""
 
     def build_model(self, model: dict) -> nn.Module:
         if self._resume or self._load_from:  # a whole model's weights follow, so pretrained ones need not be at hand
             drop_starting_weights(model := copy.deepcopy(model))
         built = super().build_model(model)
+        widen_deformable_attention(built)
+        mix_in(built, ValidatesMixedSizes)
         if content := self.start.checkpoint:
             record = checkpoints.record_of(content, self.start.source)
             drop_untrained_tap(built, weights_of(content, self.start.source), record)
         return built
 
     def wrap_model(self, model_wrapper_cfg: dict | None, model: nn.Module) -> nn.Module:
+        wait_for_all_ranks()  # building the model may have downloaded weights
         if not self.distributed or torch.cuda.is_available():
             return super().wrap_model(model_wrapper_cfg, model)
         self.cfg.pop("sync_bn", None)  # SyncBN needs a GPU
@@ -150,7 +173,7 @@ class ResumableRunner(Runner):
         return scheduler["begin"] >= (self.max_epochs if scheduler.get("by_epoch", True) else self.max_iters)
 
     def scale_lr(self, optim_wrapper: Any, auto_scale_lr: dict | None = None) -> None:
-        """The stock rule forgets that accumulating gradients enlarges the batch."""
+        """Scale the learning rate by the total batch. The stock rule leaves out gradient accumulation."""
         if auto_scale_lr and auto_scale_lr.get("enable"):
             batch, base = total_batch(self.cfg, self.world_size), auto_scale_lr["base_batch_size"]
             self.logger.info(f"The learning rate is scaled by {batch / base:g}, for a batch of {batch} and not {base}")
@@ -173,6 +196,7 @@ class ResumableRunner(Runner):
         checkpoints.initialise(model)
         if self._load_from:
             self.facts["inherited"] = checkpoints.load_weights(model, self._load_from, training=True).seen()
+        wait_for_all_ranks()
         for value in model.state_dict().values():
             if isinstance(value, torch.Tensor):
                 broadcast(value)
@@ -197,6 +221,28 @@ class ResumableRunner(Runner):
         elif fn_name.endswith("_train_iter") and not isinstance(self.train_loop, IterBasedTrainLoop):
             # The loop counts from 0 also when it resumes inside an epoch.
             kwargs["batch_idx"] = self.iter - self.epoch * len(self.train_dataloader)
+        if fn_name in _AROUND_LONG_WORK:
+            wait_for_all_ranks()
         super().call_hook(fn_name, **kwargs)
         if fn_name == "before_train" and self.rank == 0:
             write_config(self.cfg)
+        if fn_name in _AROUND_LONG_WORK:
+            wait_for_all_ranks()
+
+
+def for_this_device(optim_wrapper: Mapping[str, Any]) -> dict[str, Any]:
+    """An `optim_wrapper` config with the precision filled in, if it asks for `AmpOptimWrapper`.
+
+    On a GPU, a config that sets `dtype` or `loss_scale` gets what it asks for.
+    """
+    settings = dict(optim_wrapper)
+    if settings.get("type") not in ("AmpOptimWrapper", AmpOptimWrapper):
+        return settings
+    if not torch.cuda.is_available():
+        kept = {key: value for key, value in settings.items() if key not in ("dtype", "loss_scale")}
+        return {**kept, "type": CpuAmpOptimWrapper}
+    if "dtype" in settings or "loss_scale" in settings:
+        return settings
+    if torch.cuda.is_bf16_supported(including_emulation=False):
+        return {**settings, "dtype": "bfloat16", "loss_scale": {"enabled": False}}
+    return {**settings, "dtype": "float16", "loss_scale": "dynamic"}

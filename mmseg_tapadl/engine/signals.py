@@ -1,4 +1,4 @@
-"""Hearing a request to stop, Ctrl-C or a scheduler's, in the training process and not in its loader workers."""
+"""Handling a request to stop, Ctrl-C or a scheduler's, in the training process and not in its loader workers."""
 
 import os
 import signal
@@ -16,7 +16,7 @@ STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGUSR1
 
 @contextmanager
 def noting_signals(received: list[int]) -> Iterator[None]:
-    """Append the stop signals to `received` instead of dying of them. Only a main thread can hear signals.
+    """Append the stop signals to `received` instead of dying of them. Only a main thread can handle signals.
 
     A later Ctrl-C interrupts at once. One that comes within two seconds is taken for a launcher's echo of the first.
     """
@@ -40,7 +40,7 @@ def noting_signals(received: list[int]) -> Iterator[None]:
 
 
 class SignalBlockingLoader(DataLoader):
-    """A loader whose workers leave stop signals to their parent, from the moment that they are born."""
+    """A loader whose workers block the stop signals from their start, and so leave them to their parent."""
 
     def __iter__(self) -> Any:
         if not (self.num_workers and hasattr(signal, "sigwaitinfo")):
@@ -55,7 +55,7 @@ class SignalBlockingLoader(DataLoader):
 
 
 def start_worker(initialise: Callable[[int], None] | None, worker: int) -> None:
-    """A `worker_init_fn` that leaves a loader worker deaf to stop signals, except those of its parent.
+    """A `worker_init_fn` that makes a loader worker ignore stop signals, except those of its parent.
 
     Slurm and torchrun signal every process of a job. A worker that died of it would crash its parent before the
     checkpoint is written, and one that ignored its parent too would block the exit.

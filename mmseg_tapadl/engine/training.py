@@ -1,11 +1,12 @@
 """One training run, from a config to its last checkpoint."""
 
-import copy
 import errno
 import itertools
 import secrets
+from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 from mmengine.config import Config
 from mmengine.dist import get_world_size
@@ -14,41 +15,91 @@ from mmengine.hooks import CheckpointHook
 from mmseg_tapadl.checks import check_class_count, check_config
 from mmseg_tapadl.checks.heads import check_class_folders
 from mmseg_tapadl.checks.training import check_total_batch, counts_epochs
+from mmseg_tapadl.checks.tuning import check_pretrained
 from mmseg_tapadl.compat.noise import quiet
-from mmseg_tapadl.compat.training import formatting_once
-from mmseg_tapadl.config import is_classification
+from mmseg_tapadl.compat.training import formatting_once, waiting_for_metrics
+from mmseg_tapadl.config import is_classification, load_config
+from mmseg_tapadl.datasets import set_data_root
 from mmseg_tapadl.datasets.check import check_training_data
 from mmseg_tapadl.devices import tf32
-from mmseg_tapadl.engine.config_copy import require_room_for_config
-from mmseg_tapadl.engine.distributed import init_distributed, on_first_rank, reporting_lost_ranks
+from mmseg_tapadl.engine.diagnosis import wrong_setting
+from mmseg_tapadl.engine.distributed import init_distributed, reporting_lost_ranks
 from mmseg_tapadl.engine.ema import warm_up_averages
+from mmseg_tapadl.engine.folder import require_room_for_config
 from mmseg_tapadl.engine.guard import GuardHook
+from mmseg_tapadl.engine.logs import ProgressHook
 from mmseg_tapadl.engine.replay import ReplayHook
 from mmseg_tapadl.engine.resuming import Start, find_start
 from mmseg_tapadl.engine.runner import ResumableRunner
 from mmseg_tapadl.engine.saving import SafeCheckpointHook
+from mmseg_tapadl.engine.state import bare_model
 from mmseg_tapadl.engine.validation import PicturesHook, TrialValidationHook
 from mmseg_tapadl.errors import InputError, naming_mistakes
+from mmseg_tapadl.ranks import on_first_rank
 
 _runs = itertools.count()
 
 
-def train(cfg: Config, *, accept_changes: bool = False) -> Path | None:
-    """Train an MMSegmentation or MMPretrain config, and return the last checkpoint, unless the config saves none.
+def train(
+    config: str | Path | Config,
+    work_dir: str | Path | None = None,
+    *,
+    data_root: str | Path | None = None,
+    resume: bool | str | Path = False,
+    amp: bool = False,
+    accept_changes: bool = False,
+    options: Mapping[str, Any] | None = None,
+    launcher: str | None = None,
+) -> Path | None:
+    """Train an MMSegmentation or MMPretrain config, as `mmseg-tapadl train` does.
 
-    `cfg.resume` is True for the newest checkpoint in `cfg.work_dir`, or the path of one. A run that does not resume
-    refuses a folder that holds checkpoints. One that resumes refuses other settings or data than the checkpoint's,
-    unless `accept_changes` is set. Ctrl-C, SIGTERM and SIGUSR1 save a checkpoint and raise `SystemExit`.
+    Ctrl-C, SIGTERM and SIGUSR1 save a checkpoint and raise `SystemExit`.
+
+    Args:
+        config: a file, the name of a shipped config, or a `Config`, which is left unchanged.
+        work_dir: the folder for checkpoints and logs. By default it is the config's, or `work_dirs/CONFIG`.
+        data_root: the data set's folder, in place of the config's.
+        resume: True for the newest checkpoint in `work_dir`, or the path of one. A run that does not resume refuses a
+            folder that holds checkpoints.
+        amp: train in mixed precision.
+        accept_changes: resume although the settings or the data differ from the checkpoint's.
+        options: overrides of the config by dotted key, as `--cfg-options` gives them.
+        launcher: "pytorch", "slurm" or "mpi" in each process of a distributed run.
+
+    Returns:
+        The last checkpoint, or None if the config saves none.
     """
-    cfg = copy.deepcopy(cfg)
+    cfg = load_config(config, options)
+    check_config(cfg)
+    set_data_root(cfg, data_root)
+    cfg.launcher = launcher or cfg.get("launcher", "none")
+    if work_dir:
+        cfg.work_dir = str(work_dir)
+    if resume:
+        cfg.resume = True if resume is True else str(resume)
+    if amp and cfg.get("optim_wrapper"):
+        kind = cfg.optim_wrapper.get("type", "OptimWrapper")
+        if kind not in ("OptimWrapper", "AmpOptimWrapper"):
+            raise InputError(f"--amp needs `optim_wrapper.type` to be OptimWrapper, and the config has {kind}.")
+        cfg.optim_wrapper.type = "AmpOptimWrapper"
+    return _train(cfg, accept_changes)
+
+
+def _train(cfg: Config, accept_changes: bool) -> Path | None:
     check_config(cfg, training=True)  # before any rank waits for another
-    cfg.launcher, env_cfg = cfg.get("launcher", "none"), cfg.get("env_cfg", {})
     init_distributed(cfg.launcher, cfg)
     check_total_batch(cfg, get_world_size())
     _complete(cfg)
     saver = _saver(cfg)
     try:
-        with quiet(), formatting_once(), tf32(env_cfg.get("tf32", True)), reporting_lost_ranks(), ExitStack() as stack:
+        with (
+            quiet(),
+            formatting_once(),
+            waiting_for_metrics(),
+            tf32(cfg.get("env_cfg", {}).get("tf32", True)),
+            reporting_lost_ranks(),
+            ExitStack() as stack,
+        ):
             start, scores = on_first_rank(_prepare, cfg, saver, accept_changes, stack)
             runner = _build(cfg, saver, start)
             stack.callback(_release, runner)
@@ -97,6 +148,8 @@ def _prepare(cfg: Config, saver: SafeCheckpointHook, accept_changes: bool, run: 
     require_room_for_config(cfg)
     seen = saver.folder.files()
     start = find_start(cfg, saver.folder, get_world_size(), accept_changes)
+    if start.checkpoint is None:
+        check_pretrained(cfg)
     start.seed = secrets.randbelow(2**31) if start.seed is None else start.seed
     start.description["config"].setdefault("randomness", {})["seed"] = start.seed
     run.enter_context(saver.folder.claimed(seen))
@@ -120,14 +173,14 @@ def _build(cfg: Config, saver: SafeCheckpointHook, start: Start) -> ResumableRun
     if meta and Path(start.source).parent.resolve() == saver.folder.path.resolve():
         saver.last_ckpt, saver.saved_iter = start.source, meta["iter"]
     runner.hooks[:] = [hook for hook in runner.hooks if type(hook) is not CheckpointHook]
-    for hook in (saver, ReplayHook(meta.get("validated", True)), PicturesHook()):
+    for hook in (saver, ReplayHook(meta.get("validated", True)), PicturesHook(), ProgressHook()):
         runner.register_hook(hook)
     warm_up_averages(runner.hooks)
     return runner
 
 
 def _run(runner: ResumableRunner) -> None:
-    """What goes wrong before one step is done is, as a rule, a mistake in the config."""
+    """Run the training loop. What goes wrong before one step is done is reported as a mistake in the config."""
     first = runner.start.checkpoint["meta"]["iter"] if runner.start.checkpoint else 0
     try:
         with reporting_lost_ranks():
@@ -135,6 +188,8 @@ def _run(runner: ResumableRunner) -> None:
     except (InputError, OSError):
         raise
     except Exception as error:
+        if message := wrong_setting(error, bare_model(runner)):
+            raise InputError(message) from error
         if getattr(runner._train_loop, "iter", first) > first:
             raise
         reason = str(error).strip().rpartition("\n")[2] if "Traceback (" in str(error) else error  # a loader worker's

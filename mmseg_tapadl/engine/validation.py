@@ -1,7 +1,8 @@
-"""Around validation: a trial of it before the first step, and pictures of its predictions."""
+"""Around validation: batches of mixed sizes, a trial before the first step, and pictures of the predictions."""
 
 import copy
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 
 import cv2
@@ -12,9 +13,28 @@ from mmengine.logging import MMLogger
 from mmengine.runner import Runner
 from mmengine.visualization import LocalVisBackend
 
+from mmseg_tapadl.engine import state
+from mmseg_tapadl.engine.diagnosis import wrong_setting
 from mmseg_tapadl.errors import InputError, suggestion
 
 _PICTURES, _WIDTH = 4, 512
+
+
+class ValidatesMixedSizes:
+    """A mixin over a model, whose validation step splits a batch wherever the image size changes."""
+
+    def val_step(self, data: Any) -> Any:
+        step = super().val_step  # type: ignore[misc]
+        inputs = data.get("inputs") if isinstance(data, dict) else None
+        shapes = [getattr(each, "shape", None) for each in inputs] if isinstance(inputs, list) else []
+        if len(set(shapes)) <= 1:
+            return step(data)
+        outputs = []
+        for _, group in groupby(range(len(shapes)), shapes.__getitem__):
+            indices = list(group)
+            part = slice(indices[0], indices[-1] + 1)
+            outputs += step({key: value[part] if isinstance(value, list) else value for key, value in data.items()})
+        return outputs
 
 
 class TrialValidationHook(Hook):
@@ -44,7 +64,8 @@ class TrialValidationHook(Hook):
             raise
         except Exception as error:  # the config's transforms, model and metrics can raise anything
             raise InputError(
-                f"Validation fails on its first image, with {type(error).__name__}: {error}\n"
+                wrong_setting(error, state.bare_model(runner))
+                or f"Validation fails on its first image, with {type(error).__name__}: {error}\n"
                 "Check `val_dataloader`, `val_evaluator` and `model.test_cfg`. --debug shows the traceback."
             ) from error
         finally:
@@ -76,22 +97,22 @@ def require_scores(wanted: Sequence[str], given: Sequence[str]) -> None:
 
 
 class PicturesHook(Hook):
-    """Shows photo, label and prediction of a few validation images in TensorBoard, or any other viewer."""
+    """Shows image, label and prediction of a few validation images in TensorBoard, or any other viewer."""
 
     def after_val_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
         viewers = [each for each in runner.visualizer._vis_backends.values() if not isinstance(each, LocalVisBackend)]
         number, rest = divmod(batch_idx, -(-len(runner.val_dataloader) // _PICTURES))
         if rest or runner.rank or not viewers or "pred_sem_seg" not in outputs[0] or "gt_sem_seg" not in outputs[0]:
             return
-        photo = data_batch["inputs"][0].permute(1, 2, 0).cpu().numpy()
+        image = data_batch["inputs"][0].permute(1, 2, 0).cpu().numpy()
         palette = runner.val_evaluator.dataset_meta.get("palette")
-        if photo.shape[2] != 3 or photo.dtype != np.uint8 or palette is None:
+        if image.shape[2] != 3 or image.dtype != np.uint8 or palette is None:
             return
-        size = _WIDTH, max(1, _WIDTH * photo.shape[0] // photo.shape[1])
-        panels = [cv2.resize(photo[..., ::-1], size, interpolation=cv2.INTER_AREA)]
+        size = _WIDTH, max(1, _WIDTH * image.shape[0] // image.shape[1])
+        panels = [cv2.resize(image[..., ::-1], size, interpolation=cv2.INTER_AREA)]
         colours = np.array([*palette, (0, 0, 0)], np.uint8)  # the last is for ignored pixels
         for mask in (outputs[0].gt_sem_seg, outputs[0].pred_sem_seg):
             classes = mask.data[0].clamp(max=len(palette)).int().cpu().numpy()
             panels.append(colours[cv2.resize(classes, size, interpolation=cv2.INTER_NEAREST)])
         for viewer in viewers:
-            viewer.add_image(f"photo, label, prediction/{number + 1}", np.hstack(panels), runner.iter)
+            viewer.add_image(f"image, label, prediction/{number + 1}", np.hstack(panels), runner.iter)

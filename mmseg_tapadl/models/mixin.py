@@ -11,6 +11,7 @@ from mmseg_tapadl.attach.install import add_tap
 from mmseg_tapadl.attach.readers import Collected, adl_layers, reading
 from mmseg_tapadl.checkpoints import strict_pretrained
 from mmseg_tapadl.checkpoints.translate import translate_in_place
+from mmseg_tapadl.compat.training import refuse_ignored_settings
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.layers import AttentionDiversificationLoss, TokenAwarePooling
 from mmseg_tapadl.layers.low_rank import merge_adapters
@@ -20,7 +21,8 @@ MODELS.register_module(module=TokenAwarePooling)
 
 
 class TapAdlMixin:
-    """
+    """A mixin that gives a segmentor or a classifier TAP, ADL and parameter-efficient fine-tuning.
+
     Args:
         tap: attaches TAP to the backbone, with the settings of `attach`.
         adl: the config of an `AttentionDiversificationLoss` or another loss, and `blocks`. Adds `loss_adl`.
@@ -64,11 +66,12 @@ class TapAdlMixin:
 
     def _tune(self: Any, head: bool = True, **settings: Any) -> None:
         tuning.tune(self.backbone, block=self.adapter.get("block"), **settings)
-        for part in () if head else self.children():
-            if part not in (self.backbone, self.adl):
-                tuning.freeze(part)
+        if not head:
+            spared = [self.backbone] if self.adl is None else [self.backbone, self.adl]
+            tuning.freeze(self, but={module for part in spared for module in part.modules()})
 
     def init_weights(self: Any) -> None:
+        refuse_ignored_settings()
         with strict_pretrained(self):
             super().init_weights()  # type: ignore[misc]
         tuning.start_adapters(self)

@@ -80,3 +80,15 @@ def test_requeued_slurm_job_resumes_without_being_told(streets, finished, tmp_pa
     assert codes(train_ranks(2, SEGMENTOR, streets, work, changed, slurm=True, environment=job)) == [0, 0]
     assert [line["step"] for line in scalars(work) if "lr" in line] == [7, 8]
     assert load(work / "iter_8.pth")["meta"]["training"]["processes"] == 2
+
+
+def test_no_rank_waits_in_the_default_group_for_long_work_of_another(streets, tmp_path):
+    (counter := tmp_path / "collectives").touch()
+    options = ["custom_imports.imports=[tests.engine.slow_rank]", "custom_hooks.0.type=SlowHook"]
+    options += ["val_evaluator.type=SlowMetric", "model.backbone.type=SlowBackbone"]
+    options += ["train_cfg.max_iters=4", "default_hooks.checkpoint.interval=4"]
+    variables = dict(MASTER_ADDR="127.0.0.1", COLLECTIVES=counter)
+    assert (
+        train_ranks(2, SEGMENTOR, streets, tmp_path / "work", options=options, environment=variables) == [(0, "")] * 2
+    )
+    assert counter.stat().st_size > 0

@@ -1,19 +1,24 @@
+import re
+import shlex
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
+from mmengine.runner import Runner
 from mmengine.structures import PixelData
 from mmseg.models import EncoderDecoder
 from mmseg.structures import SegDataSample
 
+from mmseg_tapadl.cli import main
 from mmseg_tapadl.config import load_config
 from mmseg_tapadl.datasets import set_data_root
 from mmseg_tapadl.engine import train as train_config
-from mmseg_tapadl.engine.precision import for_this_device
 from mmseg_tapadl.engine.replay import ReplayHook
+from mmseg_tapadl.engine.runner import for_this_device
+from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.models.building import build_model
-from tests.engine.runs import SEGMENTOR, load, scalars, train
+from tests.engine.runs import SEGMENTOR, assert_same_state, load, scalars, train
 
 
 def test_syncbn_config_learns_on_one_process(streets, tmp_path):
@@ -67,7 +72,7 @@ def test_console_is_brief_and_the_visualiser_gets_every_scalar(streets, tmp_path
     steps = [line for line in lines if "Iter(train)" in line]
     assert len(steps) == 8
     assert all(line.endswith("adl_active: 0.5000  tap_identity: 0.2500") for line in steps)
-    assert len(lines) - len(steps) == 3 + 4  # the versions, the device, the run, and each checkpoint
+    assert len(lines) - len(steps) == 4 + 4 + 2  # the facts of the run, each checkpoint, and the next command
     assert extra.items() <= scalars(tmp_path)[0].items()
     assert [str(warning.message) for warning in recwarn if warning.category is not DeprecationWarning] == []
 
@@ -125,3 +130,35 @@ def test_crop_whose_labels_are_all_ignored_gives_a_finite_loss_and_gradients(dty
     loss.backward()
     assert all(value.isfinite() for value in logged.values())
     assert all(parameter.grad.isfinite().all() for parameter in model.parameters())
+
+
+def test_python_trains_and_resumes_as_the_command_does(streets, finished, tmp_path):
+    settings = dict(data_root=streets, options={"default_hooks.checkpoint.max_keep_ckpts": -1})
+    assert train_config(SEGMENTOR, work_dir=tmp_path / "a", **settings) == tmp_path / "a/iter_8.pth"
+    resumed = train_config(SEGMENTOR, tmp_path / "b", resume=tmp_path / "a/iter_6.pth", **settings)
+    assert_same_state(resumed, finished / "iter_8.pth")
+
+
+def test_a_silent_log_gets_the_time_left_and_ends_with_a_command_that_works(streets, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("mmseg_tapadl.engine.logs._LONGEST_SILENCE", 0)
+    monkeypatch.chdir(tmp_path)
+    assert train(SEGMENTOR, streets, "my run", options=["default_hooks.logger.interval=50"]) == 0
+    said = capsys.readouterr().out
+    assert re.search(r"Iter\(train\) \[3/8\].*eta: \d", said)
+    assert re.search(r"Iter\(val\) \[2/5\].*eta: \d", said)
+    assert 3 not in [line["step"] for line in scalars("my run")]
+    main(shlex.split(said.splitlines()[-1])[1:])
+    assert (tmp_path / "my run/results.json").is_file()
+
+
+def test_an_interruption_that_saved_nothing_says_so(streets, tmp_path):
+    assert "nothing was saved" in train(SEGMENTOR, streets, tmp_path, what="interrupt", step=1)
+
+
+@pytest.mark.parametrize(("key", "value"), [("ema", dict(momentum=0.1)), ("unlabelled", dict(photos="night"))])
+def test_the_stock_runner_is_stopped_at_a_setting_that_it_would_ignore(key, value, streets, tmp_path):
+    cfg = load_config(SEGMENTOR, {"model.type": "TapAdlEncoderDecoder", "work_dir": str(tmp_path), key: value})
+    cfg.train_dataloader.persistent_workers = False
+    set_data_root(cfg, streets)
+    with pytest.raises(InputError, match=f"would ignore `{key}`"):
+        Runner.from_cfg(cfg).train()

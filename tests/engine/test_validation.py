@@ -1,6 +1,9 @@
 import gc
 import re
+import shutil
 
+import pytest
+from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from tests.engine.runs import SEGMENTOR, scalars, train
@@ -32,3 +35,15 @@ def test_cityscapes_metric_deletes_only_its_own_predictions(streets, tmp_path, m
     )
     gc.collect()  # the metric deletes as it is freed
     assert [path.name for path in mine.iterdir()] == ["notes.txt"]
+
+
+@pytest.mark.parametrize("metric", ["ExactIoUMetric", "IoUMetric"])
+def test_a_batch_of_several_sizes_scores_as_single_images_do(metric, streets, tmp_path):
+    data = shutil.copytree(streets, tmp_path / "data")
+    name = sorted(data.glob("leftImg8bit/val/*/*"))[1].name.removesuffix("leftImg8bit.png")
+    for path in data.glob(f"*/val/*/{name}*.png"):
+        Image.open(path).crop((0, 0, 40, 24)).save(path)
+    for batch in (1, 4):
+        options = [f"val_dataloader.batch_size={batch}", f"val_evaluator.type={metric}", "train_cfg.max_iters=4"]
+        assert train(SEGMENTOR, data, tmp_path / str(batch), options=options) == 0
+    assert scalars(tmp_path / "4")[-1]["mIoU"] == pytest.approx(scalars(tmp_path / "1")[-1]["mIoU"])

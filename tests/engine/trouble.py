@@ -36,6 +36,9 @@ class TroubleHook(Hook):
         else:
             getattr(self, self.what)(runner)
 
+    def interrupt(self, runner):
+        raise KeyboardInterrupt
+
     def crash(self, runner):
         raise SystemExit("crashed")
 
