@@ -13,7 +13,7 @@ from torch import nn
 from mmseg_tapadl.checkpoints.layouts.keys import under
 from mmseg_tapadl.checkpoints.layouts.segformer import EPS
 from mmseg_tapadl.checkpoints.reading import Weights, choose_set, read_checkpoint, weights_of
-from mmseg_tapadl.checkpoints.record import Record, record_of
+from mmseg_tapadl.checkpoints.record import ModelRecord, record_of
 from mmseg_tapadl.checkpoints.resizing import resize_position_tables
 from mmseg_tapadl.checkpoints.translate import adopt_constants, translate, translate_backbone
 from mmseg_tapadl.errors import InputError
@@ -26,7 +26,7 @@ _CLASSIFIER = re.compile(r"(\.conv_seg|^head\.(fc|layers\.head(_dist)?))\.(weigh
 _OUTPUT_NORM = re.compile(r"^(timm_model\.(model\.)?)?(norm\d?|ln[12]|fc_norm|out_norms\.\d)\.(weight|bias)$")
 
 
-def load_weights(model: nn.Module, source: str | Path, training: bool, ema: bool | None = None) -> Record:
+def load_weights(model: nn.Module, source: str | Path, training: bool, ema: bool | None = None) -> ModelRecord:
     """Load a whole model, and return what the file says about itself.
 
     A start for `training` may lack TAP, have another class count, or come from another input size.
@@ -36,22 +36,34 @@ def load_weights(model: nn.Module, source: str | Path, training: bool, ema: bool
 
 def load_content(
     model: nn.Module, content: Mapping[str, Any], source: str | Path, training: bool, ema: bool | None = None
-) -> Record:
+) -> ModelRecord:
     """`load_weights` for a file that has been read."""
     model = model.module if is_model_wrapper(model) else model  # type: ignore[assignment]
     record = replace(record_of(content, source), weights=choose_set(content, ema))
     weights = translate(weights_of(content, source, ema), model)
     if not training:
         drop_untrained_tap(model, weights, record)
-    fit = Fit(model, resize_position_tables(weights, model) if training else weights)
+    match = WeightMatch(model, resize_position_tables(weights, model) if training else weights)
     if training:
-        fit.excuse_missing(_TAP, "TAP, which starts afresh")
-        fit.excuse_other_class_count()
-    fit.load(source)
+        match.excuse_missing(_TAP, "TAP, which starts afresh")
+        match.excuse_other_class_count()
+    match.load(source)
+    if training:
+        note_start(model, record)
     return record
 
 
-def drop_untrained_tap(model: nn.Module, weights: Weights, record: Record) -> None:
+def note_start(module: nn.Module, record: ModelRecord) -> None:
+    """Remember on a module that it has started from a file, whose history thus passes to the run that trains it."""
+    vars(module).setdefault("started_from", []).append(record)
+
+
+def starts_of(model: nn.Module) -> list[ModelRecord]:
+    """The records of all files that a model or its parts have started from."""
+    return [record for module in model.modules() for record in vars(module).get("started_from", ())]
+
+
+def drop_untrained_tap(model: nn.Module, weights: Weights, record: ModelRecord) -> None:
     """Frozen blocks got no TAP in runs that began with format 1. Those blocks must go on without it."""
     settings = record.config.get("model") or {}
     backbone = settings.get("backbone") or {}
@@ -70,15 +82,15 @@ def drop_untrained_tap(model: nn.Module, weights: Weights, record: Record) -> No
 
 def load_part(module: nn.Module, weights: Weights, source: str | Path, strict: bool) -> None:
     """Start a backbone, or any other part, from pretrained weights that may also hold a head."""
-    fit = Fit(module, resize_position_tables(translate_backbone(weights, module), module))
-    fit.excuse_missing(_TAP, "TAP, which starts afresh")
-    fit.excuse_missing(_OUTPUT_NORM, "the norms of the outputs, which start afresh")
-    fit.unused = [key for key in fit.unused if not _OUTPUT_NORM.search(key)]
-    fit.load(source, strict)
+    match = WeightMatch(module, resize_position_tables(translate_backbone(weights, module), module))
+    match.excuse_missing(_TAP, "TAP, which starts afresh")
+    match.excuse_missing(_OUTPUT_NORM, "the norms of the outputs, which start afresh")
+    match.unused = [key for key in match.unused if not _OUTPUT_NORM.search(key)]
+    match.load(source, strict)
 
 
-class Fit:
-    """How weights differ from a model's own."""
+class WeightMatch:
+    """The keys in which a file's weights differ from a model's own, and which of those are excused."""
 
     def __init__(self, model: nn.Module, weights: Weights) -> None:
         self.model, self.weights, self.own = model, weights, model.state_dict()

@@ -6,8 +6,9 @@ from typing import Any
 
 from torch import nn
 
-from mmseg_tapadl.checkpoints.loading import load_part, load_weights
+from mmseg_tapadl.checkpoints.loading import load_part, load_weights, note_start
 from mmseg_tapadl.checkpoints.reading import read_checkpoint, weights_of
+from mmseg_tapadl.checkpoints.record import record_of
 from mmseg_tapadl.config.keys import starts_from_file
 from mmseg_tapadl.errors import InputError, check_choice
 
@@ -56,10 +57,12 @@ def _load(
     if hasattr(module, "data_preprocessor") and not prefix and strict:
         load_weights(module, checkpoint, training=True, ema=ema)
         return
-    weights = weights_of(read_checkpoint(checkpoint), checkpoint, ema)
+    content = read_checkpoint(checkpoint)
+    weights = weights_of(content, checkpoint, ema)
     if prefix and prefix.rstrip(".") != "backbone":  # a backbone is found without being named
         start = f"{prefix.rstrip('.')}."
         weights = {key.removeprefix(start): value for key, value in weights.items() if key.startswith(start)}
         if not weights:
             raise InputError(f"No key in {checkpoint} starts with init_cfg's prefix {prefix!r}.")
     load_part(module, weights, checkpoint, strict)
+    note_start(module, record_of(content, checkpoint))

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import safetensors.torch
+import safetensors
 import torch
 from torch import Tensor
 
@@ -27,7 +27,7 @@ def read_checkpoint(source: str | Path) -> dict[str, Any]:
     try:
         if _is_zip(path) and is_damaged(path):
             raise zipfile.BadZipFile("it is cut short, or fails its checksums")
-        content = safetensors.torch.load_file(path) if path.suffix.lower() == ".safetensors" else _unpickle(path)
+        content = _read_safetensors(path) if path.suffix.lower() == ".safetensors" else _unpickle(path)
     except PermissionError:
         raise
     except Exception as error:  # damaged bytes surface as errors of any kind
@@ -54,6 +54,15 @@ def is_damaged(path: Path) -> bool:
 def _is_zip(path: Path) -> bool:
     with path.open("rb") as file:
         return file.read(4) == b"PK\x03\x04"
+
+
+def _read_safetensors(path: Path) -> dict[str, Any]:
+    """One that `export` wrote is given the layout of a checkpoint."""
+    with safetensors.safe_open(path, "pt") as file:
+        weights, said = {key: file.get_tensor(key) for key in file.keys()}, file.metadata() or {}  # noqa: SIM118
+    if "mmseg_tapadl_version" not in said or "record" not in said:
+        return weights
+    return dict(state_dict=weights, meta=dict(weights=said.get("weights"), exported_record=said["record"]))
 
 
 def _unpickle(path: Path) -> Any:

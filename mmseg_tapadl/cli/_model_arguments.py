@@ -10,6 +10,7 @@ from mmseg_tapadl.checkpoints.reading import SETS
 from mmseg_tapadl.checkpoints.sources import newest_in
 from mmseg_tapadl.cli._arguments import add_cfg_options
 from mmseg_tapadl.config import CONFIGS
+from mmseg_tapadl.devices import AMP_DTYPES
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.inference import Predictor, load
 
@@ -53,6 +54,9 @@ def add_temperature(parser: argparse.ArgumentParser) -> None:
 def add_inference(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--tta", action="store_true", help="average over the views of the config's tta_pipeline")
     parser.add_argument("--amp", action="store_true", help="run the model in mixed precision")
+    parser.add_argument(
+        "--amp-dtype", dest="amp", choices=AMP_DTYPES, help="as --amp, in this dtype; try bfloat16 if float16 overflows"
+    )
     parser.add_argument("--compile", action="store_true", help="run the model through torch.compile, for long jobs")
 
 

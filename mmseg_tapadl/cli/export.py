@@ -15,8 +15,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--size", nargs=2, type=positive, metavar=("HEIGHT", "WIDTH"), help="tie ONNX to one image of this size"
     )
+    parser.add_argument("--overwrite", action="store_true", help="replace a file of that name")
 
 
 def run(args: argparse.Namespace) -> None:
-    check_export(args.checkpoint, args.out, args.size)
+    check_export(args.checkpoint, args.out, args.size, args.overwrite)
     print(f"Wrote {args.out}. {export(load_named(args), args.out, args.size)}")

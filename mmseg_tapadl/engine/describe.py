@@ -1,8 +1,8 @@
 """The description of a training run, which its checkpoints hold, and which resuming and sweeps compare."""
 
 import copy
-import json
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -12,14 +12,15 @@ from mmengine.config import Config
 from mmseg_tapadl import checkpoints
 from mmseg_tapadl.checkpoints.sources import identity, newest_in
 from mmseg_tapadl.config import blocks, total_batch, training_settings
-from mmseg_tapadl.config.keys import starts_from_file
+from mmseg_tapadl.config.keys import SETTINGS, starts_from_file, without_places
 from mmseg_tapadl.datasets.configure import use_our_readers
 from mmseg_tapadl.datasets.describe import describe_training_data
-from mmseg_tapadl.description import code_hashes, plain
+from mmseg_tapadl.description import code_hashes, digest, plain, portable
 from mmseg_tapadl.errors import InputError
-from mmseg_tapadl.files import atomic_write
+from mmseg_tapadl.files import versioned_json, write_json
 
-_FILE_NAME, _VERSION = "training.json", 1
+_FILE_NAME, _VERSION = "training.json", 2
+_LEFT_OUT = re.compile(r"(val|test|tta)_.*|(.*_)?(root|dir|folder|path|file)s?")  # names of variables
 
 
 def describe_training(cfg: Config, processes: int = 1, *, data: bool = True) -> dict[str, Any]:
@@ -34,21 +35,27 @@ def describe_training(cfg: Config, processes: int = 1, *, data: bool = True) -> 
         "protocol": {"total_batch": total_batch(config, processes)},
         "code": code_hashes(config),
     }
+    description["variables"] = _variables(config, bool(description["code"] or config.get("custom_hooks")))
     if data:
         description |= describe_training_data(cfg)
     if (weights := _starting_weights(config)) is not None:
         description["weights"] = weights
-    return plain(description)
+    return _without_folders(plain(description))
 
 
-def recorded_description(record: checkpoints.Record) -> dict[str, Any]:
-    """The config of an earlier format is spelt as `set_data_root` would spell it today, which is no change."""
-    if record.version >= 2 or "config" not in record.description:
-        return record.description
-    config = copy.deepcopy(record.config)
-    with suppress(InputError):  # its file of class names is gone
-        use_our_readers(config)
-    return {**record.description, "config": training_settings(config)}
+def recorded_description(record: checkpoints.ModelRecord) -> dict[str, Any]:
+    """The description in a checkpoint. That of an earlier format is spelt as it would be today, which is no change."""
+    description = record.description
+    if record.version < 2 and "config" in description:
+        config = copy.deepcopy(record.config)
+        with suppress(InputError):  # its file of class names is gone
+            use_our_readers(config)
+        description = {**description, "config": training_settings(config)}
+    return _without_folders(plain(description))
+
+
+def recorded_changes(record: checkpoints.ModelRecord) -> list[dict[str, Any]]:
+    return _without_folders(plain(record.changes))
 
 
 def recorded_training(folder: str | Path) -> dict[str, Any] | None:
@@ -57,26 +64,65 @@ def recorded_training(folder: str | Path) -> dict[str, Any] | None:
     They outlive the folder's checkpoints, except in a run of checkpoint format 1.
     """
     if (path := Path(folder, _FILE_NAME)).is_file():
-        try:
-            found = json.loads(path.read_bytes())
-        except ValueError as error:
-            raise InputError(f"{path} is damaged ({error}). Remove it, as the checkpoints hold the same.") from error
-        if found["version"] > _VERSION:
-            raise InputError(f"{path} was written by a newer mmseg_tapadl. Upgrade to read it.")
-        return found
+        with versioned_json(path, _VERSION, "Remove it, as the checkpoints hold the same.") as found:
+            return _without_folders(
+                dict(description={**found["description"]}, changes=found["changes"], step=found["step"])
+            )
     if newest := newest_in(Path(folder)):
         content = checkpoints.read_checkpoint(newest)
         record = checkpoints.record_of(content, newest)
-        if record.version:
-            description = plain(recorded_description(record))
-            return dict(description=description, changes=record.changes, step=content["meta"]["iter"])
+        if record.version and "iter" in content["meta"]:
+            changes = recorded_changes(record)
+            return dict(description=recorded_description(record), changes=changes, step=content["meta"]["iter"])
     return None
 
 
-def write_record(folder: str | Path, meta: Mapping[str, Any]) -> None:
-    record = dict(version=_VERSION, description=meta["description"], changes=meta["changes"], step=meta["iter"])
-    with atomic_write(Path(folder, _FILE_NAME)) as path:
-        path.write_text(json.dumps(record, indent=1), encoding="utf-8")
+def write_training_json(folder: str | Path, meta: Mapping[str, Any]) -> None:
+    content = dict(version=_VERSION, description=meta["description"], changes=meta["changes"], step=meta["iter"])
+    write_json(Path(folder, _FILE_NAME), content)
+
+
+def variables_in_settings(config: Mapping[str, Any], *others: Mapping[str, Any]) -> list[str]:
+    """The top-level dicts and lists of `config` that its settings, or those of `others`, hold a copy of."""
+    config, *rest = (without_places(portable(plain(each))) for each in (config, *others))
+    parts = [part for each in (config, *rest) for key in SETTINGS for part in _parts(each.get(key))]
+    return [name for name, value in config.items() if name not in SETTINGS and value and value in parts]
+
+
+def _variables(config: Mapping[str, Any], has_own_code: bool) -> dict[str, Any]:
+    """The `variables` section: the top-level values beside the settings, which the user's own code may read.
+
+    A value that a setting holds is compared there, or may differ. Without such code, only plain dicts count.
+    """
+    found, known = {}, {*SETTINGS, *variables_in_settings(config)}
+    for name, value in config.items():
+        is_place = _LEFT_OUT.fullmatch(name) or (isinstance(value, str) and re.search(r"[/\\]", value))
+        in_config_section = isinstance(value, int | float) and config.get("custom_imports")
+        may_be_read = has_own_code or (isinstance(value, Mapping) and "type" not in value)
+        if may_be_read and not (name in known or is_place or in_config_section):
+            # Text may be anything, such as a name or a token, and a checkpoint is passed on.
+            found[name] = _map_text(lambda text: f"text #{digest(text)[:8]}", without_places(plain(value)))
+    return found
+
+
+def _parts(value: Any) -> Iterator[Any]:
+    if isinstance(value, dict | list):
+        yield value
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _parts(item)
+
+
+def _without_folders(value: Any) -> Any:
+    """As `portable`, but two paths that end alike still differ."""
+    return _map_text(lambda text: text if portable(text) == text else f"{portable(text)} #{digest(text)[:8]}", value)
+
+
+def _map_text(change: Callable[[str], str], value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _map_text(change, item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_map_text(change, item) for item in value]
+    return change(value) if isinstance(value, str) else value
 
 
 def _starting_weights(config: Mapping[str, Any]) -> dict[str, Any] | None:

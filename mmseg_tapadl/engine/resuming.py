@@ -15,7 +15,12 @@ from mmseg_tapadl.datasets.class_folders import reorders_folders
 from mmseg_tapadl.datasets.configure import leaves
 from mmseg_tapadl.datasets.stock import checked
 from mmseg_tapadl.description import Difference, differences
-from mmseg_tapadl.engine.describe import describe_training, recorded_description
+from mmseg_tapadl.engine.describe import (
+    describe_training,
+    recorded_changes,
+    recorded_description,
+    variables_in_settings,
+)
 from mmseg_tapadl.engine.folder import CheckpointFolder
 from mmseg_tapadl.errors import InputError
 
@@ -60,15 +65,18 @@ def find_start(cfg: Config, folder: CheckpointFolder, processes: int, accept_cha
         raise InputError(f"{source} has done {done}, which leaves nothing to change. Raise `train_cfg.{name}`.")
     _require_whole_schedule(cfg, start.changed)
     start.description.pop("weights", None)  # the run has started, whatever has become of that file
-    start.description |= {"weights": record.description["weights"]} if "weights" in record.description else {}
-    start.changes = record.changes + [
+    if "weights" in record.description:
+        start.description["weights"] = record.description["weights"]
+    start.changes = recorded_changes(record) + [
         dict(step=meta["iter"], key=key, was=was, now=now) for key, was, now in start.changed
     ]
     return start
 
 
-def _changes(cfg: Config, start: Start, record: checkpoints.Record, meta: dict[str, Any]) -> list[Difference]:
+def _changes(cfg: Config, start: Start, record: checkpoints.ModelRecord, meta: dict[str, Any]) -> list[Difference]:
     may_differ = ["weights", "photos.val", "labels.val"]
+    # A variable that a setting holds, such as a test pipeline, is left alone when an option replaces that setting.
+    may_differ += [f"variables.{name}" for name in variables_in_settings(cfg.to_dict(), record.config)]
     if not record.version:  # the stock Runner's config names stock data sets where we read through ours
         may_differ.append("config.train_dataloader.dataset")
     found = list(differences(recorded_description(record), start.description, may_differ))
@@ -79,13 +87,13 @@ def _changes(cfg: Config, start: Start, record: checkpoints.Record, meta: dict[s
     return found
 
 
-def _other_starting_weights(cfg: Config, start: Start, record: checkpoints.Record) -> list[Difference]:
+def _other_starting_weights(cfg: Config, start: Start, record: checkpoints.ModelRecord) -> list[Difference]:
     """Starting weights may be gone by now, or be a copy of an address. Other ones would have no effect."""
     recorded, present = record.description.get("weights"), start.description.get("weights")
     resumes_from_them = Path(cfg.get("load_from") or "").resolve().parent == Path(start.source).resolve().parent
     if recorded is None or not present or resumes_from_them or ("://" in str(recorded)) != ("://" in str(present)):
         return []
-    return [Difference("weights.those to start from", recorded, present)] * (recorded != present)
+    return [] if recorded == present else [Difference("weights.those to start from", recorded, present)]
 
 
 def _require_whole_schedule(cfg: Config, changed: list[Difference]) -> None:

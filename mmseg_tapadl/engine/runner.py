@@ -33,10 +33,12 @@ from mmseg_tapadl.engine.loader import SeekableLoader
 from mmseg_tapadl.engine.logs import BriefLogProcessor
 from mmseg_tapadl.engine.restoring import position, restore
 from mmseg_tapadl.engine.resuming import Start
+from mmseg_tapadl.engine.seen import SeenImages
 from mmseg_tapadl.engine.signals import SignalBlockingLoader
 from mmseg_tapadl.engine.validation import ValidatesMixedSizes
 from mmseg_tapadl.errors import naming_mistakes
 from mmseg_tapadl.models.building import drop_starting_weights
+from mmseg_tapadl.models.padding import pad_at_inference
 from mmseg_tapadl.ops.backends import summary
 from mmseg_tapadl.ranks import wait_for_all_ranks
 from mmseg_tapadl.version import __version__
@@ -60,6 +62,7 @@ class ResumableRunner(Runner):
     applies_own_settings = True  # `ema` and `unlabelled`, which our models refuse under any other Runner
     start: Start
     facts: dict[str, Any]
+    seen: SeenImages
     _train_dataloader: Any
 
     @classmethod
@@ -112,6 +115,7 @@ class ResumableRunner(Runner):
         built = super().build_model(model)
         widen_deformable_attention(built)
         mix_in(built, ValidatesMixedSizes)
+        pad_at_inference(built)
         if content := self.start.checkpoint:
             record = checkpoints.record_of(content, self.start.source)
             drop_untrained_tap(built, weights_of(content, self.start.source), record)
@@ -190,12 +194,10 @@ class ResumableRunner(Runner):
         model = state.bare_model(self)
         if self.start.checkpoint:
             adopt_constants(model, weights_of(self.start.checkpoint, self.start.source))
-            if inherited := self.start.checkpoint["meta"].get("training", {}).get("inherited"):
-                self.facts["inherited"] = inherited
             return
         checkpoints.initialise(model)
         if self._load_from:
-            self.facts["inherited"] = checkpoints.load_weights(model, self._load_from, training=True).seen()
+            checkpoints.load_weights(model, self._load_from, training=True)
         wait_for_all_ranks()
         for value in model.state_dict().values():
             if isinstance(value, torch.Tensor):
@@ -218,6 +220,7 @@ class ResumableRunner(Runner):
         if fn_name == "before_run":
             self._log_run()
             self._start_weights()
+            self.seen = SeenImages(self)
         elif fn_name.endswith("_train_iter") and not isinstance(self.train_loop, IterBasedTrainLoop):
             # The loop counts from 0 also when it resumes inside an epoch.
             kwargs["batch_idx"] = self.iter - self.epoch * len(self.train_dataloader)

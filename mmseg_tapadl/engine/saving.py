@@ -10,11 +10,9 @@ from mmengine.runner import Runner
 
 from mmseg_tapadl import checkpoints
 from mmseg_tapadl.config import without_places
-from mmseg_tapadl.datasets.search import evenly_spaced
-from mmseg_tapadl.datasets.validation import ValidationSets
 from mmseg_tapadl.description import digest
 from mmseg_tapadl.engine import state
-from mmseg_tapadl.engine.describe import write_record
+from mmseg_tapadl.engine.describe import write_training_json
 from mmseg_tapadl.engine.folder import CheckpointFolder, Position
 from mmseg_tapadl.engine.validation import require_scores
 from mmseg_tapadl.errors import InputError
@@ -72,7 +70,7 @@ class SafeCheckpointHook(CheckpointHook):
         path = self.folder.file(position)
         checkpoint = state.capture(runner, meta, optimizer=self.save_optimizer, schedulers=self.save_param_scheduler)
         self.folder.write(checkpoint, path)
-        write_record(runner.work_dir, checkpoint["meta"])
+        write_training_json(runner.work_dir, checkpoint["meta"])
         with atomic_write(Path(runner.work_dir, "last_checkpoint")) as pointer:  # as stock tools expect
             pointer.write_text(str(path), encoding="utf-8")
         if self.max_keep_ckpts > 0:
@@ -89,7 +87,7 @@ class SafeCheckpointHook(CheckpointHook):
         to_beat = scores[best] if best else self.init_value_map[self.rules[self.key_indicators.index(key)]]
         if score is not None and self.is_better_than[key](score, to_beat):
             best = self.folder.file(self._position(runner, runner.epoch, runner.iter), prefix)
-            choice = dict(metric=key, score=float(score), data=data, photos=_some_photos(runner, key))
+            choice = dict(metric=key, score=float(score), data=data)
             meta = dict(epoch=runner.epoch, iter=runner.iter, best=choice)
             checkpoint = state.capture(runner, meta, optimizer=False, schedulers=False)
             if checkpoint.pop("ema_state_dict", None):  # the plain weights, which did not earn this score
@@ -106,20 +104,6 @@ def _validation_data(runner: Runner) -> dict[str, Any]:
     cfg, description = runner.cfg, runner.start.description
     how = without_places([cfg.val_dataloader.dataset, cfg.val_evaluator, cfg.model.get("test_cfg")])
     return {"protocol": digest(how), **{name: description[name].get("val") for name in ("photos", "labels")}}
-
-
-def _some_photos(runner: Runner, metric: str) -> dict[str, int]:
-    """The names and sizes of up to 256 photos behind a score, by which `test` knows the set that chose the file."""
-    dataset = runner.val_dataloader.dataset
-    infos = []
-    if isinstance(dataset, ValidationSets):
-        part = metric.partition("/")[0] if metric.startswith(("acdc/", "corrupted/")) else ""
-        every = [samples.infos[index] for samples, index, name, *_ in dataset._items if name == part]
-        infos = [every[index] for index in evenly_spaced(len(every), 256)]
-    elif hasattr(dataset, "get_data_info"):
-        infos = [dataset.get_data_info(index) for index in evenly_spaced(len(dataset), 256)]
-    paths = [Path(info["img_path"]) for info in infos if "img_path" in info]
-    return {path.name: path.stat().st_size for path in paths if path.is_file()}
 
 
 def _score_of(path: Path, data: Mapping[str, Any]) -> float | None:

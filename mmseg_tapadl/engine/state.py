@@ -12,9 +12,10 @@ from mmengine.optim import OptimWrapperDict
 from mmengine.runner import Runner
 from torch import nn
 
-from mmseg_tapadl.checkpoints.record import FORMAT_VERSION
-from mmseg_tapadl.description import plain
+from mmseg_tapadl.checkpoints.record import FORMAT_VERSION, config_text
+from mmseg_tapadl.description import plain, portable
 from mmseg_tapadl.errors import InputError
+from mmseg_tapadl.models.recorded import config_to_record
 from mmseg_tapadl.version import __version__
 
 
@@ -44,8 +45,12 @@ def optimised_names(runner: Runner) -> list[str]:
 
 
 def capture(runner: Runner, meta: Mapping[str, Any], *, optimizer: bool, schedulers: bool) -> dict[str, Any]:
-    """The checkpoint of `runner`. `meta` holds at least the finished `epoch` and `iter` counts."""
-    model = bare_model(runner)
+    """The checkpoint of `runner`. `meta` holds at least the finished `epoch` and `iter` counts.
+
+    It may be passed on, so it holds no folder of this machine.
+    """
+    model, config = bare_model(runner), config_to_record(runner.cfg)
+    text = config_text(config)
     _require_finite(model, meta["iter"])
     checkpoint: dict[str, Any] = {
         "meta": {
@@ -53,19 +58,19 @@ def capture(runner: Runner, meta: Mapping[str, Any], *, optimizer: bool, schedul
             "format_version": FORMAT_VERSION,
             "mmseg_tapadl_version": __version__,
             "mmengine_version": mmengine.__version__,
-            "cfg": runner.cfg.pretty_text,  # for people and stock tools: we never run it
+            "cfg": text,  # for people and stock tools: we never run it
             "seed": runner.seed,
-            "experiment_name": runner.experiment_name,
-            "dataset_meta": getattr(runner.train_dataloader.dataset, "metainfo", {}),
-            "plain_config": runner.cfg.to_dict(),
+            "dataset_meta": portable(dict(getattr(runner.train_dataloader.dataset, "metainfo", {}))),
+            "plain_config": config,
             "description": runner.start.description,
             "changes": runner.start.changes,
             "batches": len(runner.train_dataloader),
             "training": _facts(runner),
+            "seen": runner.seen.listed(meta.get("best", {}).get("metric")),
         },
         "state_dict": model.state_dict(),
         # The stock Runner needs this key to resume. The log history stays in the log files.
-        "message_hub": {"log_scalars": {}, "runtime_info": {"cfg": runner.cfg.pretty_text}, "resumed_keys": {}},
+        "message_hub": {"log_scalars": {}, "runtime_info": {"cfg": text}, "resumed_keys": {}},
     }
     if optimizer:
         checkpoint["optimizer"] = runner.optim_wrapper.state_dict()
@@ -81,8 +86,7 @@ def capture(runner: Runner, meta: Mapping[str, Any], *, optimizer: bool, schedul
 def _facts(runner: Runner) -> dict[str, Any]:
     """What a reader of the scores should know of the run. Hooks may add to it."""
     resembles = {group for module in runner.model.modules() for group in getattr(module, "resembles", ())}
-    resembles |= set(runner.facts.get("inherited", {}).get("resembles", ()))
-    facts = {**runner.facts, "resembles": sorted(resembles)}
+    facts = {**runner.facts, "resembles": sorted(resembles | runner.seen.resembles)}
     if "train/adl_active" in runner.message_hub.log_scalars:
         facts["adl_active"] = runner.message_hub.get_scalar("train/adl_active").mean(runner.log_processor.window_size)
     return facts

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from mmseg_tapadl.benchmarks.base import Benchmark
-from mmseg_tapadl.description import short_hash
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.inference import Predictor
 
@@ -16,18 +15,17 @@ _ON_THE_CONFIGS_DATA = ("clean", "corruptions", "cityscapes-c", "adversarial")
 def facts(model: Predictor, job: Benchmark) -> dict[str, Any]:
     """What is known before scoring. Photos that the model was taught are refused, unless that was allowed."""
     found = {key: value for key, value in model.trained.items() if key not in ("weight_set", "chosen_on")}
+    seen = model.seen(job.photo_files())
     if unlabelled := found.get("unlabelled"):
-        hashes = set(unlabelled["photos"])
-        taught = [file for file in job.photo_files() if short_hash(file) in hashes]
+        taught = seen.get("unlabelled", [])
         if taught and not (unlabelled.get("allow_test_photos") or job.options.allow_test_photos):
             raise InputError(
                 f"{model.name} was trained on {len(taught)} of these photos as unlabelled data, such as "
                 f"{taught[0]}. Score other photos, or add --allow-test-photos, which marks the result."
             )
-        found.update(unlabelled=dict(unlabelled, photos=len(hashes)), taught_photos=len(taught))
+        found.update(taught_photos=len(taught))
     if "photos" in (fit := model.fits.get(model.mode, {})):
-        hashes = set(fit["photos"])
-        fitted = sum(short_hash(file) in hashes for file in job.photo_files())
+        fitted = len(seen.get("calibration", ()))
         found.update(calibration=dict(fit, photos=len(fit["photos"])), calibration_photos=fitted)
     return found
 
@@ -37,6 +35,8 @@ def relation(model: Predictor, job: Benchmark, entry: Mapping[str, Any], work_di
     found: dict[str, Any] = {}
     if chosen_on := model.trained.get("chosen_on"):
         found["chose_checkpoint"] = _chose(chosen_on, job, entry)
+    elif model.record.seen.get("selection") or model.record.selection_sizes:
+        found["chose_checkpoint"] = "selection" in model.seen(job.photo_files(whole_split=True))
     if model.source and os.path.isfile(model.source):
         here, there = work_dir.resolve(), Path(model.source).resolve().parent
         shared = Path(os.path.commonpath([here, there]))
@@ -46,9 +46,6 @@ def relation(model: Predictor, job: Benchmark, entry: Mapping[str, Any], work_di
 
 
 def _chose(chosen_on: Mapping[str, Any], job: Benchmark, entry: Mapping[str, Any]) -> bool:
-    """By the names and sizes of some validation photos, or by the split's name where a checkpoint lists none."""
-    if sizes := chosen_on["photos"]:
-        listed = (file for file in job.photo_files(whole_split=True) if os.path.basename(file) in sizes)
-        return any(os.path.getsize(file) == sizes[os.path.basename(file)] for file in listed)
+    """By the split's name, where a checkpoint lists no images."""
     same_data = entry["benchmark"] in _ON_THE_CONFIGS_DATA or entry["dataset"]["name"] == chosen_on["layout"]
     return same_data and chosen_on["split"] in ("", entry["dataset"]["split"])

@@ -11,11 +11,13 @@ from typing import Any
 import torch
 from mmengine.config import Config
 
+from mmseg_tapadl.checkpoints import ModelRecord
 from mmseg_tapadl.checkpoints.sources import local_file
 from mmseg_tapadl.checks import check_config
 from mmseg_tapadl.compat.noise import quiet
-from mmseg_tapadl.config import load_config
+from mmseg_tapadl.config import is_classification, load_config
 from mmseg_tapadl.datasets.configure import dataset_to_score, leaves
+from mmseg_tapadl.datasets.images import check_bit_depth
 from mmseg_tapadl.datasets.search import matches
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.inference.classes import dataset_classes
@@ -25,7 +27,7 @@ from mmseg_tapadl.inference.openmmlab import wrap
 from mmseg_tapadl.inference.predictor import Predictor
 from mmseg_tapadl.inference.temperature import calibrated, with_temperature
 from mmseg_tapadl.models import load_model
-from mmseg_tapadl.models.recorded import require_same_classes
+from mmseg_tapadl.models.recorded import require_same_classes, require_same_model
 
 _OF_A_MODEL = ("*.pth", "*.safetensors", "*.bin", "training.json")  # a folder with any of these is not one of masks
 
@@ -37,9 +39,10 @@ def load(
     device: str | torch.device = "cpu",
     *,
     tta: bool = False,
-    amp: bool = False,
+    amp: bool | str = False,
     compile: bool = False,
     temperature: float | None = None,
+    bit_depth: int | None = None,
     weights: str | None = None,
     accept_changes: bool = False,
     options: Mapping[str, Any] | None = None,
@@ -52,9 +55,10 @@ def load(
             predicted masks, or `my_model.py:build`, a function in your own file that returns a `Predictor`.
         device: where the model runs.
         tta: average the probabilities over the views of the config's `tta_pipeline`.
-        amp: run the network in mixed precision.
+        amp: run the network in mixed precision: True, "float16" or "bfloat16".
         compile: run the network through `torch.compile`.
         temperature: in place of the one that `calibrate` has saved. 1 is none.
+        bit_depth: how many bits of a 16-bit image hold data, in place of the config's.
         weights: "plain" or "averaged", of a checkpoint that holds both sets.
         accept_changes: go on although the config's normalisation, network or classes differ from those in training.
         options: overrides of the config, as `--cfg-options` gives them.
@@ -69,23 +73,36 @@ def load(
         check_config(cfg)
     if (model := _without_checkpoint(Path(checkpoint).expanduser(), cfg)) is None:
         own_options = options if cfg is None else None
-        bare = load_model(cfg, checkpoint, device, weights=weights, accept_changes=accept_changes, options=own_options)
+        bare = load_model(cfg, checkpoint, device, weights=weights, accept_changes=True, options=own_options)
         check_config(bare.cfg)
         model = wrap(bare, bare.cfg)
-        if not accept_changes and model.segments:  # a classifier's classes are known only with its data
-            require_same_classes(bare.record, model.classes, checkpoint)
         model.source = str(checkpoint if "://" in str(checkpoint) else local_file(checkpoint))
         if cfg is None:
-            model.name = Path(checkpoint).resolve().name.removesuffix(".pth")
+            model.name = Path(checkpoint).resolve().name.removesuffix(".pth").removesuffix(".safetensors")
     elif weights or (options and cfg is None):
         raise InputError(f"{'--weights' if weights else '--cfg-options'} does not apply to {checkpoint}. Drop it.")
+    if model.cfg is not None and not accept_changes and not _is_function(checkpoint):
+        _require_same(model.record, model.cfg, checkpoint)
+    if bit_depth is not None:
+        check_bit_depth(bit_depth)
+        model = model.using(bit_depth=bit_depth)
     model = calibrated(model) if temperature is None else with_temperature(model, temperature)
     return model.to(device).using(tta=tta or model.tta, amp=amp or model.amp, compiled=compile or model.compiled)
 
 
-def untouched(model: Predictor) -> Predictor:
+def cacheable(model: Predictor) -> Predictor:
     """Mark a model that goes straight from `load` to being scored, so that its finished sets can be trusted."""
-    return model.using(untouched=not _is_function(model.source or ""))
+    return model.using(cacheable=not _is_function(model.source or ""))
+
+
+untouched = cacheable
+
+
+def _require_same(record: ModelRecord, cfg: Config, source: str | Path) -> None:
+    """The check of a model's record against the config under which it is to run, whatever form the model has."""
+    require_same_model(record, cfg, source)
+    if not is_classification(cfg):  # a classifier's classes are known only with its data
+        require_same_classes(record, dataset_classes(next(leaves(dataset_to_score(cfg))))[0], source)
 
 
 def _is_function(source: str | Path) -> bool:

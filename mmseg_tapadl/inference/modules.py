@@ -4,20 +4,80 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 
 from mmseg_tapadl.errors import InputError
+from mmseg_tapadl.inference.prediction import resized
+
+OUTPUTS = ("logits", "probabilities")
+_QUERIES = 16  # whose masks are enlarged at once
 
 
-def logits_of(output: Any) -> Tensor:
-    logits = output["out"] if isinstance(output, Mapping) and "out" in output else getattr(output, "logits", output)
-    if not isinstance(logits, Tensor) or logits.ndim != 4 or not logits.is_floating_point():
-        found = f"{tuple(logits.shape)} {logits.dtype}" if isinstance(logits, Tensor) else type(output).__name__
+def scores_of(output: Any, size: Sequence[int]) -> Tensor:
+    """The (N, classes, h, w) logits or probabilities in what a module returns for an input of `size`."""
+    if getattr(output, "masks_queries_logits", None) is not None:
+        return _merge_queries(output.class_queries_logits, output.masks_queries_logits, size)
+    scores = output["out"] if isinstance(output, Mapping) and "out" in output else getattr(output, "logits", output)
+    if not isinstance(scores, Tensor) or scores.ndim != 4 or not scores.is_floating_point():
+        found = f"{tuple(scores.shape)} {scores.dtype}" if isinstance(scores, Tensor) else type(output).__name__
         raise InputError(
             "The module must return logits (N, classes, H, W), as a tensor, a dict with `out` or an object with "
             f"`.logits`, and it returns a {found}. Wrap it in a module that does."
         )
-    return logits
+    return scores
+
+
+@torch.no_grad()
+def find_output(module: nn.Module, inputs: Tensor, scores: Tensor) -> str:
+    """Which of `OUTPUTS` the `scores` of `inputs` are.
+
+    Logits can lie within 0 and 1 by chance, so a module whose scores do is also shown strong noise.
+    """
+    if not _within_0_and_1(scores):
+        return "logits"
+    noise = torch.randn(inputs[:1].shape, generator=torch.Generator().manual_seed(0))
+    probed = scores_of(module(inputs[:1] + 100 * noise.to(inputs)), inputs.shape[2:])
+    if not _within_0_and_1(probed):
+        return "logits"
+    if scores.shape[1] > 1 and all(((each.float().sum(1) - 1).abs() < 0.02).all() for each in (scores, probed)):
+        return "probabilities"
+    raise InputError(
+        f"The output of this {type(module).__name__} stays within 0 and 1, as that of a sigmoid does. If it ends in "
+        'one, give the Predictor output="probabilities". If these are logits, give output="logits".'
+    )
+
+
+def as_logits(scores: Tensor, output: str) -> Tensor:
+    if output == "logits":
+        return scores
+    if scores.shape[1] == 1:
+        return torch.logit(scores.float(), eps=torch.finfo(torch.float32).eps)
+    return _log(scores)
+
+
+def fixed_side(module: nn.Module) -> int | None:
+    """The side of the only square that Transformers' EoMT takes, or None for any other module."""
+    config = getattr(module, "config", None)
+    return config.image_size if config and str(getattr(config, "model_type", "")).startswith("eomt") else None
+
+
+def _merge_queries(classes: Tensor, masks: Tensor, size: Sequence[int]) -> Tensor:
+    """MaskFormer's semantic inference: a class's score sums its probability times the mask's over all queries.
+
+    The logarithms of the scores serve as logits, so a class's probability is its share of a pixel's scores.
+    """
+    shares = classes.float().softmax(-1)[..., :-1]  # the last class is "no object"
+    parts = zip(shares.split(_QUERIES, 1), masks.float().split(_QUERIES, 1), strict=True)
+    return _log(sum(torch.einsum("nqc,nqhw->nchw", share, resized(mask, size).sigmoid()) for share, mask in parts))
+
+
+def _log(probabilities: Any) -> Tensor:
+    return probabilities.float().clamp(min=torch.finfo(torch.float32).tiny).log()
+
+
+def _within_0_and_1(scores: Tensor) -> bool:
+    return bool(((scores >= 0) & (scores <= 1)).all())
 
 
 def normalisation(mean: Sequence[float] | float | None, std: Sequence[float] | float | None) -> list[list[float]]:

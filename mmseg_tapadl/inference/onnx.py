@@ -1,6 +1,5 @@
 """Our exported ONNX files as Predictors, and the metadata that makes a file enough."""
 
-import hashlib
 import json
 from pathlib import Path
 from typing import Any
@@ -10,17 +9,19 @@ from mmengine.config import Config
 from torch import Tensor, nn
 
 from mmseg_tapadl import devices
+from mmseg_tapadl.checkpoints import ModelRecord
+from mmseg_tapadl.checkpoints.record import parse_record, split_training
 from mmseg_tapadl.config import type_name
 from mmseg_tapadl.datasets.configure import dataset_to_score, leaves
-from mmseg_tapadl.description import plain
+from mmseg_tapadl.description import file_hash, plain
 from mmseg_tapadl.errors import InputError, naming_mistakes, optional
 from mmseg_tapadl.inference.classes import dataset_classes
 from mmseg_tapadl.inference.predictor import Predictor
 from mmseg_tapadl.inference.views import all_steps, other_step
 from mmseg_tapadl.inference.windows import Windows, windows_of
 
-VERSION = 2
-_SETTINGS = ("align_corners", "threshold", "has_confidence", "bit_depth", "fits", "trained")
+VERSION = 3
+_SETTINGS = ("align_corners", "threshold", "has_confidence", "bit_depth")
 _SIZES = ("scale", "scale_factor", "size", "crop_size")  # OpenCV wants tuples, which JSON lacks
 _PIPELINES = ("pipeline", "tta_pipeline")
 
@@ -42,6 +43,7 @@ def metadata(model: Predictor) -> dict[str, str]:
         scale=resize.get("scale"),
         temperature=model.temperature,
         inference=inference,
+        record=model.record_data(),
     )
     return {key: json.dumps(plain(value)) for key, value in found.items()}
 
@@ -60,19 +62,22 @@ class Onnx(Predictor):
             self._session = runtime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
         except Exception as error:  # ONNX Runtime's errors share no base class
             raise InputError(f"{path} cannot be read as an ONNX file ({error}). Export it again.") from None
-        self._hash, self._shape = hashlib.sha256(content).hexdigest(), self._session.get_inputs()[0].shape
+        self._hash, self._shape = file_hash(path), self._session.get_inputs()[0].shape
         said = self._session.get_modelmeta().custom_metadata_map
-        if said.get("format_version") not in ("1", str(VERSION)):
+        if said.get("format_version") not in map(str, range(1, VERSION + 1)):
             raise InputError(f"{path} was not written by `mmseg-tapadl export`, or by a later release of it.")
         if len(self._session.get_outputs()[0].shape) == 2:
             raise InputError(f"{path} is a classifier, and only segmentors run as ONNX here. Name its checkpoint.")
         with naming_mistakes(f"The model in {path}"):
+            record = parse_record(said["record"], path) if "record" in said else None
             said = {key: json.loads(said[key]) for key in ("classes", "palette", "inference") if key in said}
             if cfg is not None or "inference" not in said:
                 said = _from_config(path, said, cfg)
             super().__init__(nn.Identity(), said["classes"], palette=said["palette"])
             inference = said["inference"]
             vars(self).update({key: inference[key] for key in _SETTINGS if key in inference})
+            self.record = record or _record_of_format_2(said)
+            self.fits = self.record.fits
             self.windows = inference["windows"] and Windows(**inference["windows"])
             self._pipelines = [inference[key] if cfg else _steps(path, inference[key]) for key in _PIPELINES]
         self.name, self.source, self.cfg = path.stem, str(path), cfg
@@ -87,10 +92,10 @@ class Onnx(Predictor):
     def _describe(self) -> dict[str, Any]:
         return super()._describe() | dict(weights=self._hash)
 
-    def normalise(self, levels: Tensor) -> Tensor:
-        if levels.requires_grad or self.amp:
+    def normalise(self, bgr: Tensor) -> Tensor:
+        if bgr.requires_grad or self.amp:
             raise InputError(f"{self.name} is an ONNX file, which has no gradient and no --amp. Use its checkpoint.")
-        return levels.float()
+        return bgr.float()
 
     def _network(self, inputs: Tensor) -> Tensor:
         batch, _, height, width = self._shape
@@ -105,6 +110,17 @@ class Onnx(Predictor):
         except Exception as error:
             raise RuntimeError(error) from error
         return torch.cat([torch.from_numpy(output) for output in outputs]) * self._graphs_temperature
+
+
+def _record_of_format_2(said: dict[str, Any]) -> ModelRecord:
+    training, seen = split_training(said["inference"].get("trained", {}))
+    sizes = training.get("chosen_on", {}).pop("photos", None) or {}
+    if sizes:
+        del training["chosen_on"]
+    known = dict(dataset_meta=dict(classes=said["classes"]), fits=said["inference"].get("fits", {}))
+    return ModelRecord(
+        weights=training.pop("weight_set", None), training=training, seen=seen, selection_sizes=sizes, **known
+    )
 
 
 def _from_config(path: Path, said: dict[str, Any], cfg: Config | None) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from mmseg.models import EncoderDecoder, SegDataPreProcessor
 from mmseg.structures import SegDataSample
 from torch import Tensor, nn
 
+from mmseg_tapadl import devices
 from mmseg_tapadl.compat.openmmlab import swaps_channels
 from mmseg_tapadl.config import is_classification, type_name
 from mmseg_tapadl.datasets.configure import dataset_to_score, leaves
@@ -18,10 +19,10 @@ from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.inference.classes import dataset_classes
 from mmseg_tapadl.inference.prediction import Prediction
 from mmseg_tapadl.inference.predictor import Predictor
-from mmseg_tapadl.inference.trained import trained
-from mmseg_tapadl.inference.views import Photo, View
+from mmseg_tapadl.inference.views import ImageSource, View
 from mmseg_tapadl.inference.windows import windows_of
 from mmseg_tapadl.models.padding import pad
+from mmseg_tapadl.models.recorded import network_settings
 
 _NO_LOGITS = {"MaskFormerHead", "Mask2FormerHead", "SideAdapterCLIPHead"}  # their scores are sums over masks
 _INFERENCE = (
@@ -74,7 +75,8 @@ class Configured(Predictor):
         self.align_corners = getattr(model, "align_corners", False)
         self.threshold = head.threshold if head is not None and getattr(model, "out_channels", None) == 1 else None
         self.bit_depth = self._dataset.get("bit_depth")
-        self.trained = trained(model.record) if hasattr(model, "record") else {}
+        self.record = getattr(model, "record", self.record)
+        self.fits = self.record.fits
         self.has_confidence = not _NO_LOGITS & {kind.__name__ for kind in type(head).__mro__}
 
     @property
@@ -84,8 +86,13 @@ class Configured(Predictor):
     def _describe(self) -> dict[str, Any]:
         return dict(describe_config(self.cfg), weights=weights_hash(self.module))
 
-    def normalise(self, levels: Tensor) -> Tensor:
-        batch = dict(inputs=list(levels), data_samples=[SegDataSample() for _ in levels])
+    def _settings(self, described: dict[str, Any]) -> dict[str, Any]:
+        packages = {type(module).__module__.partition(".")[0] for module in self.module.modules()}
+        uses_own_code = any(name.partition(".")[0] in packages for name in described["code"])
+        return dict(model=network_settings(self.cfg.to_dict()), code=described["code"] if uses_own_code else {})
+
+    def normalise(self, bgr: Tensor) -> Tensor:
+        batch = dict(inputs=list(bgr), data_samples=[SegDataSample() for _ in bgr])
         return self.module.data_preprocessor(batch, False)["inputs"]
 
     def _network(self, inputs: Tensor) -> Tensor:
@@ -103,12 +110,12 @@ class Segmentor(Configured):
         super().__init__(model, cfg)
         self.windows = windows_of(self.module.test_cfg)
 
-    def normalise(self, levels: Tensor) -> Tensor:
+    def normalise(self, bgr: Tensor) -> Tensor:
         """A stock preprocessor's work is done for the whole batch at once, since an export would unroll its loop."""
         stock = self.module.data_preprocessor
         if type(stock) is not SegDataPreProcessor or (stock.test_cfg or {}).get("size"):
-            return super().normalise(levels)
-        inputs = (levels.flip(1) if swaps_channels(stock) and levels.shape[1] == 3 else levels).float()
+            return super().normalise(bgr)
+        inputs = (bgr.flip(1) if swaps_channels(stock) and bgr.shape[1] == 3 else bgr).float()
         inputs = (inputs - stock.mean) / stock.std if hasattr(stock, "mean") else inputs
         return pad(inputs, (stock.test_cfg or {}).get("size_divisor") or 1, stock.pad_val)
 
@@ -118,9 +125,9 @@ class OwnInference(Configured):
 
     compiles = False
 
-    def logits(self, levels: Tensor) -> Tensor:
-        sizes = dict.fromkeys(("img_shape", "ori_shape"), tuple(levels.shape[2:]))
-        samples = self._step([View(each, sizes) for each in levels])
+    def logits(self, bgr: Tensor) -> Tensor:
+        sizes = dict.fromkeys(("img_shape", "ori_shape"), tuple(bgr.shape[2:]))
+        samples = self._step([View(each, sizes) for each in bgr])
         if "seg_logits" not in samples[0]:
             raise InputError(
                 f"{self.name} returns masks without logits. Use `segment`, without test-time augmentation."
@@ -139,14 +146,16 @@ class OwnInference(Configured):
                 )
             if "seg_logits" in sample:
                 chosen = mask[None, ::stride, ::stride].long()
-                confidence = self.cooled(_logits(sample)[:, ::stride, ::stride]).softmax(0).gather(0, chosen)[0]
+                confidence = (
+                    self.apply_temperature(_logits(sample)[:, ::stride, ::stride]).softmax(0).gather(0, chosen)[0]
+                )
             predictions.append(Prediction(mask.byte(), confidence))
         return predictions
 
     def _step(self, views: Sequence[View]) -> list[SegDataSample]:
         samples = [SegDataSample(metainfo=view.meta) for view in views]
-        with torch.autocast(self.device.type, enabled=self.amp):
-            return self.module.test_step(dict(inputs=[view.levels for view in views], data_samples=samples))
+        with devices.autocast(self.device, self.amp):
+            return self.module.test_step(dict(inputs=[view.bgr for view in views], data_samples=samples))
 
 
 class Classifier(Configured):
@@ -161,28 +170,28 @@ class Classifier(Configured):
 
     def forward(self, pixels: Tensor, size: Sequence[int] | None = None) -> Tensor:
         """The pixels are taken as they are, so resize and crop them first."""
-        levels = self._levels(pixels)
-        return self.logits(levels.flip(1) if self.reads_rgb else levels)
+        bgr = self._bgr(pixels)
+        return self.logits(bgr.flip(1) if self.reads_rgb else bgr)
 
-    def logits(self, levels: Tensor) -> Tensor:
+    def logits(self, bgr: Tensor) -> Tensor:
         """Of a batch as the test pipeline gives it."""
-        inputs = self.normalise(levels)
-        with torch.autocast(self.device.type, enabled=self.amp):
+        inputs = self.normalise(bgr)
+        with devices.autocast(self.device, self.amp):
             logits = self.module(inputs, mode="tensor")
             if not isinstance(logits, Tensor):  # a head of several branches merges them only as it predicts
                 logits = torch.stack([sample.pred_score for sample in self.module(inputs, mode="predict")]).log()
         return logits.float()
 
-    def one_pass(self, levels: Tensor) -> Tensor:
-        return self.module(self.normalise(levels), mode="tensor")
+    def one_pass(self, bgr: Tensor) -> Tensor:
+        return self.module(self.normalise(bgr), mode="tensor")
 
-    def normalise(self, levels: Tensor) -> Tensor:
-        return self.module.data_preprocessor(dict(inputs=levels), False)["inputs"]
+    def normalise(self, bgr: Tensor) -> Tensor:
+        return self.module.data_preprocessor(dict(inputs=bgr), False)["inputs"]
 
     def _classes(self, model: nn.Module) -> tuple[Any, Any]:
         return 1, None  # a stand-in until `__init__` sets them, as a Predictor refuses more than 255 classes
 
-    def prepare(self, photo: Photo, name: str | None = None) -> Any:
+    def prepare(self, photo: ImageSource, name: str | None = None, bit_depth: int | None = None) -> Any:
         raise InputError(f"{self.name} is a classifier, and this needs a segmentor.")
 
 

@@ -1,21 +1,24 @@
 """Fitted temperatures. They lie in a file beside the model's, which is never changed."""
 
-import json
 import math
+import re
 import sys
 from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import safetensors
+from mmengine import dist
 
+from mmseg_tapadl.checkpoints.record import check_fits
 from mmseg_tapadl.checkpoints.sources import local_file
 from mmseg_tapadl.errors import InputError
-from mmseg_tapadl.files import atomic_write, locked
+from mmseg_tapadl.files import locked, versioned_json, write_json
 from mmseg_tapadl.inference.predictor import Predictor
 from mmseg_tapadl.outputs import HIDDEN
 
 VERSION = 1
+_CHECKPOINT = re.compile(r"(best_.*_)?(iter|epoch)_\d.*")
 Fits = dict[str, dict[str, Any]]  # by the weights' hash, as a checkpoint may hold two sets: a Predictor's `fits`
 
 
@@ -29,13 +32,27 @@ def with_temperature(model: Predictor, temperature: float) -> Predictor:
 
 
 def calibrated(model: Predictor) -> Predictor:
-    """With the temperatures that were fitted for these weights, if there are any."""
-    sources = [_exported(model_file(model)), read_fits(fits_file(model))] if model.source else []
+    """With the temperatures that were fitted for these weights, if there are any.
+
+    The fits of a training folder serve all its checkpoints, as a best one has the weights of a regular one.
+    """
+    if not model.source:
+        return model
+    file, own = model_file(model), fits_file(model)
+    in_training_folder = file.with_name("training.json").exists() or _CHECKPOINT.fullmatch(file.name)
+    paths = sorted(file.parent.glob("*.pth.calibration.json")) if in_training_folder and file.suffix == ".pth" else []
+    paths = [path for path in paths if path != own] + ([own] if own.exists() else [])  # the last one wins
+    sources = [_exported_by_format_1(file), *map(read_fits, paths)]
     if not any(sources):
         return model
     weights = model.describe()["weights"]
-    if not (found := {mode: fit for fits in sources for mode, fit in fits.get(weights, {}).items()}):
-        print(f"{fits_file(model)} is of other weights, so it is not applied to {model.name}.", file=sys.stderr)
+    found = {mode: fit for fits in sources for mode, fit in fits.get(weights, {}).items()}
+    if not found and dist.is_main_process():
+        print(
+            f"The temperature in {paths[-1] if paths else file} was fitted for other weights, so it is not applied to "
+            f"{file.name}. Run `mmseg-tapadl calibrate` on that file.",
+            file=sys.stderr,
+        )
     return model.using(fits=model.fits | found)
 
 
@@ -51,33 +68,22 @@ def fits_file(model: Predictor) -> Path:
 def store(path: Path, weights: str, mode: str, fit: dict[str, Any]) -> None:
     with locked(path.parent / HIDDEN / "calibration.lock"):
         fits = read_fits(path)
-        text = as_text(fits | {weights: fits.get(weights, {}) | {mode: fit}})
-        with atomic_write(path) as partial:
-            partial.write_text(text + "\n", encoding="ascii")
+        write_json(path, dict(version=VERSION, fits=fits | {weights: fits.get(weights, {}) | {mode: fit}}))
 
 
-def as_text(fits: Fits) -> str:
-    return json.dumps(dict(version=VERSION, fits=fits), indent=1)
+def read_fits(path: Path, text: str | None = None) -> Fits:
+    """The fits in a calibration file, if it exists, or in a `text` that `path` embeds."""
+    if not path.exists():
+        return {}
+    with versioned_json(path, VERSION, "Remove it, and run `mmseg-tapadl calibrate` again.", text) as content:
+        for modes in content["fits"].values():
+            check_fits(modes)
+        return content["fits"]
 
 
-def read_fits(path: Path) -> Fits:
-    return _parse(path.read_bytes(), path) if path.exists() else {}
-
-
-def _exported(file: Path) -> Fits:
+def _exported_by_format_1(file: Path) -> Fits:
     if file.suffix.lower() != ".safetensors":
         return {}
     with safetensors.safe_open(file, "pt") as content:
         text = (content.metadata() or {}).get("calibration")
-    return _parse(text, file) if text else {}
-
-
-def _parse(text: str | bytes, path: Path) -> Fits:
-    try:
-        content = json.loads(text)
-        temperatures = (fit["temperature"] for modes in content["fits"].values() for fit in modes.values())
-        if content["version"] == VERSION and all(0 < each < math.inf for each in temperatures):
-            return content["fits"]
-    except (AttributeError, KeyError, RecursionError, TypeError, ValueError):
-        pass
-    raise InputError(f"{path} is damaged, or of a later release. Remove it, and run `mmseg-tapadl calibrate` again.")
+    return read_fits(file, text) if text else {}

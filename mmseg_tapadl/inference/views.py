@@ -16,7 +16,8 @@ from mmseg_tapadl.datasets.images import check_size, eight_bits, photo_pixels
 from mmseg_tapadl.datasets.transforms import with_checked_loading
 from mmseg_tapadl.errors import InputError
 
-Photo = str | Path | Image.Image | np.ndarray
+ImageSource = str | Path | Image.Image | np.ndarray
+Photo = ImageSource
 _TTA_RATIOS = (0.5, 0.75, 1.0, 1.25, 1.5, 1.75)
 _GEOMETRY = {
     *("LoadImageFromFile", "LoadAnnotations", "TestTimeAug", "PackSegInputs", "PackInputs"),
@@ -27,8 +28,12 @@ _GEOMETRY = {
 class View(NamedTuple):
     """A photo as a network is shown it. Test-time augmentation makes several."""
 
-    levels: Tensor  # (3, H, W) BGR from 0 to 255, as in all of MMSegmentation
+    bgr: Tensor  # (3, H, W) BGR from 0 to 255, as in all of MMSegmentation
     meta: dict[str, Any]  # the pipeline's record, with the photo's `img_path` and `ori_shape`
+
+    @property
+    def levels(self) -> Tensor:
+        return self.bgr
 
     @property
     def mirrored(self) -> list[int]:
@@ -50,7 +55,7 @@ def finish(steps: Callable[[dict], Any], state: dict) -> tuple[list[View], Tenso
         packed[key] if isinstance(packed["inputs"], list) else [packed[key]] for key in ("inputs", "data_samples")
     )
     label = samples[0].gt_sem_seg.data[0].byte() if "gt_sem_seg" in samples[0] else None
-    return [View(levels, sample.metainfo) for levels, sample in zip(inputs, samples, strict=True)], label
+    return [View(bgr, sample.metainfo) for bgr, sample in zip(inputs, samples, strict=True)], label
 
 
 def plain_pipeline(resize: Mapping[str, Any] | None = None, tta: bool = False) -> list[dict]:
@@ -91,7 +96,7 @@ class Preparer:
             self._load, self._rest = Compose(steps[:1]), Compose(steps[1:])
         self._dtype = np.float32 if steps[0].get("to_float32") else np.uint8
 
-    def read(self, photo: Photo, name: str) -> np.ndarray:
+    def read(self, photo: ImageSource, name: str) -> np.ndarray:
         """(H, W, 3) uint8 RGB, upright."""
         if isinstance(photo, str | Path):
             return self._load(dict(img_path=str(photo), bit_depth=self._bit_depth))["img"][..., ::-1].astype(np.uint8)

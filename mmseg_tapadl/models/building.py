@@ -13,11 +13,12 @@ from mmengine.registry import MODELS, DefaultScope, init_default_scope
 from mmseg_tapadl.checkpoints import read_checkpoint, record_of
 from mmseg_tapadl.checkpoints.loading import load_content
 from mmseg_tapadl.checkpoints.reading import SETS, sets_of
+from mmseg_tapadl.compat.training import widen_deformable_attention
 from mmseg_tapadl.config import blocks, default_scope, load_config, scope_of, type_name
 from mmseg_tapadl.config.keys import starts_from_file
 from mmseg_tapadl.errors import InputError, check_choice, naming_mistakes
-from mmseg_tapadl.models.own_config import config_of
-from mmseg_tapadl.models.recorded import require_same_model
+from mmseg_tapadl.models.recorded import config_of, require_same_model
+from mmseg_tapadl.models.stock_losses import with_corrected_losses
 
 
 def load_model(
@@ -69,7 +70,8 @@ def build_model(cfg: Config) -> Any:
     settings.pop("tune", None)  # adapters are merged into the weights as those are read
     drop_starting_weights(settings, keep_init_cfg=True)
     with scope_of(cfg), naming_mistakes("The config's `model`"):
-        model = revert_sync_batchnorm(MODELS.build(settings))
+        model = revert_sync_batchnorm(MODELS.build(with_corrected_losses(settings)))
+    widen_deformable_attention(model)
     model.cfg = cfg
     return model
 

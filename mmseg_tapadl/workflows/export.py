@@ -1,6 +1,7 @@
 """Writing a model for use elsewhere: its weights as safetensors, or all of it as ONNX."""
 
 import io
+import json
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,12 @@ from torch import Tensor, nn
 from mmseg_tapadl.compat.export import trace_to_onnx, uncompile
 from mmseg_tapadl.errors import InputError, optional
 from mmseg_tapadl.files import atomic_write
-from mmseg_tapadl.inference import Predictor, temperature
+from mmseg_tapadl.inference import Predictor
 from mmseg_tapadl.inference.onnx import metadata
+from mmseg_tapadl.outputs import check_output_file
 from mmseg_tapadl.version import __version__
 
-SAFETENSORS_VERSION = 1
+SAFETENSORS_VERSION = 2
 TOLERANCE = 1e-3  # as a share of the largest logit
 MAX_SIDE = 4096
 # Batch, height and width. Tracing can freeze a size or a padding, so the checks differ from the trace in all of them.
@@ -24,15 +26,16 @@ _CHECKED = ((1, 224, 288), (3, 161, 97))
 _STAMP = "mmseg_tapadl_version"
 
 
-def check_export(checkpoint: str | Path, out: Path, size: tuple[int, int] | None = None) -> None:
+def check_export(
+    checkpoint: str | Path, out: Path, size: tuple[int, int] | None = None, overwrite: bool = False
+) -> None:
     """Refuse what `export` could not do, or should not, before a model is loaded."""
     suffix = out.suffix.lower()
     if suffix not in (".onnx", ".safetensors") or out.is_dir():
         raise InputError(f"{out} must be a file whose name ends in .onnx or .safetensors.")
     if out.resolve() == Path(checkpoint).expanduser().resolve():
         raise InputError(f"{out} is the checkpoint itself. Choose another name.")
-    if out.exists() and _STAMP.encode() not in out.read_bytes():
-        raise InputError(f"{out} was not written by `mmseg-tapadl export`. Move it, or choose another name.")
+    check_output_file(out, overwrite)
     if size and suffix != ".onnx":
         raise InputError("--size applies to ONNX only.")
     if size and max(size) > MAX_SIDE:
@@ -54,8 +57,7 @@ def _as_safetensors(model: Predictor) -> tuple[bytes, str]:
         key: value.clone(memory_format=torch.contiguous_format) for key, value in model.module.state_dict().items()
     }
     stamp = {"format": "pt", "format_version": str(SAFETENSORS_VERSION), _STAMP: __version__}
-    if model.fits:
-        stamp["calibration"] = temperature.as_text({model.describe()["weights"]: model.fits})
+    stamp.update(weights=model.record.weights or "plain", record=json.dumps(model.record_data()))
     return safetensors.torch.save(weights, stamp), f"It holds {len(weights)} tensors."
 
 

@@ -9,7 +9,7 @@ from mmengine.config import Config
 from mmseg_tapadl.checkpoints import record_of
 from mmseg_tapadl.config import load_config
 from mmseg_tapadl.datasets import set_data_root
-from mmseg_tapadl.description import first_difference
+from mmseg_tapadl.description import first_difference, short_hash
 from mmseg_tapadl.engine import describe_training, recorded_training
 from mmseg_tapadl.engine.describe import recorded_description
 from tests import layouts
@@ -114,7 +114,7 @@ def test_record_outlives_the_checkpoints_and_holds_the_real_batch(streets, copie
 def test_best_checkpoint_of_other_validation_data_is_kept_and_not_competed_with(streets, copied):
     (best,) = copied.glob("best_*")
     content = load(best)
-    assert content["meta"]["best"]["photos"].keys() == {path.name for path in streets.glob("leftImg8bit/val/*/*")}
+    assert content["meta"]["seen"]["selection"] == sorted(map(short_hash, streets.glob("leftImg8bit/val/*/*")))
     content["meta"]["best"]["score"] = 100.0
     torch.save(content, best)
     options = ["train_cfg.max_iters=9", "val_dataloader.dataset.split=train"]

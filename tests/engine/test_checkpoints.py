@@ -19,7 +19,7 @@ def test_checkpoint_is_versioned_and_plain(finished):
     assert names(finished)[1:] == ["iter_6.pth", "iter_8.pth"]
     for name in names(finished):
         meta = load(finished / name)["meta"]
-        assert meta["format_version"] == 2
+        assert meta["format_version"] == 3
         assert meta["dataset_meta"]["classes"][0] == "road"
 
 
@@ -32,7 +32,7 @@ def test_checkpoint_of_format_1_still_resumes(streets, tmp_path):
 
 def test_newer_format_is_refused_and_not_passed_over(streets, copied):
     checkpoint = load(copied / "iter_8.pth")
-    checkpoint["meta"]["format_version"] = 3
+    checkpoint["meta"]["format_version"] = 4
     torch.save(checkpoint, copied / "iter_8.pth")
     assert "newer mmseg_tapadl" in train(SEGMENTOR, streets, copied, "--resume")
 

@@ -10,7 +10,7 @@ from PIL import Image
 
 from mmseg_tapadl.benchmarks.base import Options
 from mmseg_tapadl.benchmarks.classification import imagenet_c, imagenet_p, official
-from mmseg_tapadl.checkpoints import Record
+from mmseg_tapadl.checkpoints import ModelRecord
 from mmseg_tapadl.config import load_config
 from mmseg_tapadl.corruptions import PROTOCOLS, corrupt
 from mmseg_tapadl.datasets.imagenet import WordNetClasses, synsets
@@ -88,7 +88,7 @@ def test_missing_folder_never_shifts_labels(run, data):
 def test_a_classifier_of_format_1_learnt_the_sorted_folders_whatever_its_names(run, data):
     class_folders(data / "val", ["cat", "dog"])
     model = Reader(2, range(2))
-    model.dataset_meta, model.record = dict(classes=["dog", "cat"]), Record(version=1)
+    model.dataset_meta, model.record = dict(classes=["dog", "cat"]), ModelRecord(version=1)
 
     def scored(classes):
         own = config(classes, type="CustomDataset", data_prefix="val")

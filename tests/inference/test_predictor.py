@@ -153,7 +153,7 @@ def test_a_few_classes_at_a_time_give_the_same_mask(monkeypatch):
 
 def test_what_a_model_cannot_take_gets_a_plain_error():
     with pytest.raises(InputError, match="fails on a dot, which it gets at 1 × 1"):
-        mt.Predictor(nn.Conv2d(3, 2, 3), 2).predict(PHOTO[:1, :1], "a dot")
+        mt.Predictor(nn.Conv2d(3, 2, (1, 200)), 2).predict(PHOTO[:1, :1], "a dot")
     with pytest.raises(InputError, match="1 × 1, too small"):
         mt.Predictor(nn.Conv2d(3, 2, 1), 2, tta=True).segment(PHOTO[:1, :1])
     with pytest.raises(InputError, match="250 × 1, too small"):

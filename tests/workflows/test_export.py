@@ -114,7 +114,7 @@ def test_the_onnx_file_alone_predicts_as_its_checkpoint(settings, size, tmp_path
     np.testing.assert_allclose(load("a.onnx").probabilities(photo), model.probabilities(photo), atol=1e-4)
     said = onnxruntime.InferenceSession("a.onnx").get_modelmeta().custom_metadata_map
     found = [json.loads(said[key]) for key in ("format_version", "palette", "scale", "channel_order")]
-    assert found == [2, model.palette, [90, 70], "bgr"]
+    assert found == [3, model.palette, [90, 70], "bgr"]
 
 
 @pytest.mark.parametrize("file", ["scored_v1/tiny.onnx", "export_v1.safetensors"])
@@ -143,7 +143,7 @@ def test_a_compiled_backbone_is_exported_plain(tmp_path):
 
 def test_graph_that_holds_at_one_size_only_is_refused_unless_that_size_is_named(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(Predictor, "one_pass", lambda self, image: nn.functional.relu(image) / int(image.shape[2]))
-    command = ["export", *segmentors.files(tmp_path, steps=0), str(out := tmp_path / "a.onnx")]
+    command = ["export", *segmentors.files(tmp_path, steps=0), str(out := tmp_path / "a.onnx"), "--overwrite"]
     out.write_bytes(b"mmseg_tapadl_version")
     with pytest.raises(SystemExit, match=r"nothing was written.*--size"):
         main(command)
@@ -158,7 +158,7 @@ def test_graph_that_holds_at_one_size_only_is_refused_unless_that_size_is_named(
     [
         ("a.pt", None, "ends in .onnx or .safetensors"),
         ("source.safetensors", None, "the checkpoint itself"),
-        ("pretrained.safetensors", None, "was not written by"),
+        ("pretrained.safetensors", None, "--overwrite"),
         ("a.safetensors", (8, 8), "ONNX only"),
         ("a.onnx", (8, 10**6), "up to 4096"),
     ],
