@@ -3,6 +3,8 @@ PYTHON ?= python3
 VENV ?= .venv
 ONEDL_VENV ?= .venv-onedl
 CONDA_VENV ?= .venv-conda
+LOWEST_VENV ?= .venv-lowest
+LOWEST_PYTHON ?= python3.10
 CONDA_PYTHON ?= 3.11
 CONDA_TORCH ?= >=2.6
 CONDA_TOOL ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))) conda)
@@ -10,9 +12,10 @@ PYTEST_ARGS ?= -n 2
 
 BIN = $(VENV)/bin
 REQUIREMENTS = setup.py $(wildcard requirements/*.txt)
-ANY_STACK = $(foreach name,runtime tests cityscapes export heif tensorboard,-r requirements/$(name).txt)
+TESTED = $(patsubst %,requirements/%.txt,runtime tests cityscapes export heif tensorboard)
+ANY_STACK = $(addprefix -r ,$(TESTED))
 
-.PHONY: demo docs test test-onedl test-conda lint
+.PHONY: demo docs test test-onedl test-conda test-lowest lint
 
 demo: $(VENV)/.installed
 	$(BIN)/mmseg-tapadl demo
@@ -28,6 +31,9 @@ test-onedl: $(ONEDL_VENV)/.installed-onedl
 
 test-conda: $(CONDA_VENV)/.installed-conda
 	$(CONDA_VENV)/bin/python -m pytest $(PYTEST_ARGS)
+
+test-lowest: $(LOWEST_VENV)/.installed-lowest
+	$(LOWEST_VENV)/bin/python -m pytest $(PYTEST_ARGS)
 
 lint: $(VENV)/.installed-tests
 	$(BIN)/ruff check .
@@ -53,6 +59,14 @@ $(ONEDL_VENV)/.installed-onedl: $(REQUIREMENTS)
 	$(PYTHON) -m venv $(ONEDL_VENV)
 	$(ONEDL_VENV)/bin/pip install $(ANY_STACK) -r requirements/onedl.txt onedl-mmdetection
 	$(ONEDL_VENV)/bin/pip install --no-deps -e .
+	touch $@
+
+# Each lower bound becomes a pin.
+$(LOWEST_VENV)/.installed-lowest: $(REQUIREMENTS)
+	$(LOWEST_PYTHON) -m venv $(LOWEST_VENV)
+	sed 's/>=/==/' $(TESTED) requirements/openmmlab.txt > $(LOWEST_VENV)/lowest.txt
+	$(LOWEST_VENV)/bin/pip install -r $(LOWEST_VENV)/lowest.txt
+	$(LOWEST_VENV)/bin/pip install --no-deps -e .
 	touch $@
 
 $(CONDA_VENV)/.created:

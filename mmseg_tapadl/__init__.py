@@ -18,9 +18,21 @@ with compat.explaining_failure(), compat.paused_garbage_collection():
     from mmseg_tapadl import datasets, engine, evaluation, models, ops, teaching  # noqa: F401
     from mmseg_tapadl.attacks import attack
     from mmseg_tapadl.config import config_path
+    from mmseg_tapadl.engine import train
     from mmseg_tapadl.evaluation import score
     from mmseg_tapadl.evaluation.calibrate import calibrate
     from mmseg_tapadl.inference import Predictor, load
     from mmseg_tapadl.models import load_model
 
-__all__ = ["Predictor", "__version__", "attack", "calibrate", "config_path", "load", "load_model", "ops", "score"]
+__all__ = [
+    "Predictor",
+    "__version__",
+    "attack",
+    "calibrate",
+    "config_path",
+    "load",
+    "load_model",
+    "ops",
+    "score",
+    "train",
+]

@@ -19,6 +19,7 @@ MODULES = {
     "mmsegmentation": "mmseg",
     "opencv-python": "cv2",
     "pillow": "PIL",
+    "scikit-image": "skimage",
 }
 
 
