@@ -11,7 +11,7 @@ import cv2
 import imagecorruptions
 import numba
 import numpy as np
-from imagecorruptions.corruptions import plasma_fractal
+from imagecorruptions.corruptions import disk, plasma_fractal
 from scipy import ndimage
 from skimage.color import rgb2hsv
 
@@ -90,6 +90,11 @@ def _fog(source: Source, index: int) -> np.ndarray:
     peak = source.pixels.max() / 255
     parts = ((part + _grey(density * cloud[rows])) * peak / (peak + density) for rows, part in source.strips())
     return np.concatenate([_bytes(part) for part in parts])
+
+
+def _defocus_blur(source: Source, index: int) -> np.ndarray:
+    kernel = disk(*[(3, 0.1), (4, 0.5), (6, 0.5), (8, 0.5), (10, 0.5)][index])
+    return cv2.merge([_bytes(cv2.filter2D(plane / 255, -1, kernel)) for plane in cv2.split(source.pixels)])
 
 
 def _gaussian_blur(source: Source, index: int) -> np.ndarray:
@@ -212,6 +217,7 @@ _PLAIN: dict[str, Callable[..., np.ndarray]] = dict(
     brightness=_brightness,
     saturate=_saturate,
     fog=_fog,
+    defocus_blur=_defocus_blur,
     motion_blur=_motion_blur,
 )
 _FILTERED: dict[str, Callable[..., np.ndarray]] = dict(
