@@ -16,13 +16,17 @@ _MAX_JSON_MIB = 256
 _LEASE = 30  # seconds without a sign of life, after which a holder on a disk without locks counts as killed
 
 
+class WriteError(InputError):
+    """An output cannot be written, whatever the input."""
+
+
 @contextmanager
 def writing_to(path: Path) -> Iterator[None]:
     """Turn the system's errors, which seldom name a file, into a plain one that names `path`."""
     try:
         yield
     except OSError as error:
-        raise InputError(
+        raise WriteError(
             f"{path} cannot be written: {error.strerror or error}. Check the path, its permissions and the free space."
         ) from error
 

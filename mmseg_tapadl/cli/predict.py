@@ -1,4 +1,4 @@
-"""Segment a photo, a folder or a video."""
+"""Segment an image, a folder or a video."""
 
 import argparse
 from pathlib import Path
@@ -17,8 +17,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model(parser)
     add_inference(parser)
     add_temperature(parser)
-    parser.add_argument("input", type=Path, help="a photo, a video, or a folder of them")
+    parser.add_argument("input", type=Path, help="an image, a video, or a folder of them")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="for masks/ and overlays/")
+    parser.add_argument("--overwrite", action="store_true", help="replace earlier outputs, also another model's")
     parser.add_argument("--confidence", action="store_true", help="also save the probability of each pixel's class")
     parser.add_argument(
         "--bit-depth", type=int, choices=range(8, 17), metavar="8-16", help="of 16-bit files (default: the config's)"
@@ -32,13 +33,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     given = {key: getattr(args, key) for key in _DEFAULTS if getattr(args, key) is not None}
-    recipe = None
+    corruption = None
     if args.corruption is not None:
-        recipe = dict(_DEFAULTS | given, corruption=args.corruption)
-        check_set(args.corruption, recipe["severity"])
+        corruption = dict(_DEFAULTS | given, corruption=args.corruption)
+        check_set(args.corruption, corruption["severity"])
     elif given:
         raise InputError(f"--{next(iter(given)).replace('_', '-')} has no effect without --corruption. Add that.")
     model = load_named(args, init_distributed("none"))
     model.bit_depth = args.bit_depth or model.bit_depth
-    count = predict(model, args.input, args.out, recipe, args.confidence)
-    print(f"Wrote the masks and overlays of {count} file{'s' * (count > 1)} to {args.out}")
+    count, skipped = predict(model, args.input, args.out, corruption, args.confidence, args.overwrite)
+    print(f"Wrote the masks and overlays of {count} {'file' if count == 1 else 'files'} to {args.out}")
+    if skipped:
+        print(f"Skipped {skipped} whose outputs were there already. --overwrite segments them again.")

@@ -1,10 +1,8 @@
 """From files to a Predictor."""
 
 import importlib.util
-import json
 import sys
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -116,11 +114,7 @@ def _without_checkpoint(path: Path, cfg: Config | None) -> Predictor | None:
         return Onnx(path, cfg)
     if not path.is_dir() or any(matches(path, each) for each in _OF_A_MODEL) or not mask_files(path):
         return None
-    classes = "cityscapes"
-    with suppress(OSError, KeyError, TypeError, ValueError):
-        classes = json.loads((path / "predictions.json").read_bytes())["classes"]  # of `mmseg-tapadl predict`
-        return Masks(path, classes)
-    return Masks(path, classes if cfg is None else dataset_classes(next(leaves(dataset_to_score(cfg))))[0])
+    return Masks(path, lambda: "cityscapes" if cfg is None else dataset_classes(next(leaves(dataset_to_score(cfg))))[0])
 
 
 def _call(file: str, function: str) -> Predictor:

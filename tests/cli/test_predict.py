@@ -2,12 +2,15 @@
 
 import io
 import json
+import os
 import resource
 import shutil
 import weakref
 from contextlib import redirect_stderr
+from fractions import Fraction
 from pathlib import Path
 
+import av
 import cv2
 import numpy as np
 import pillow_heif
@@ -108,26 +111,33 @@ def test_photos_as_phones_save_them(predict, capsys):
     assert all((pixels(f"out/masks/IMG_{number}.png") == mask).mean() > 0.98 for number in (1, 2))
     assert np.array_equal(pixels("out/masks/alpha.png"), mask)
     assert pixels("out/masks/grey é 1.5.png").shape == (33, 47)
-    assert "Left out files of other kinds: 1 .DNG\n" in capsys.readouterr().err
+    assert "Left out 1 file: IMG_3.DNG" in capsys.readouterr().err
 
 
 def test_twelve_bits_in_a_file_of_sixteen_need_their_depth(predict):
     cv2.imwrite("in/deep.png", PHOTO[..., ::-1].astype(np.uint16) << 4)
     with pytest.raises(SystemExit, match=r"deep\.png.*--bit-depth"):
         predict("in")
-    assert listing("out") == []
+    assert listing("out/masks") == ["a.png"]
     predict("in", "--bit-depth", "12")
     assert np.array_equal(pixels("out/masks/deep.png"), pixels("out/masks/a.png"))
 
 
-def test_another_checkpoint_replaces_every_output_and_none_of_the_users_files(predict, tmp_path):
+def test_another_checkpoint_is_refused_or_on_request_replaces_all_but_the_users_files(predict, model, tmp_path):
     layouts.save(PHOTO, Path("b.png"))
     predict("b.png", "--confidence")
     predict("in", "--corruption", "contrast")
     assert len(listing("out")) == 8
     Path("out/masks/notes.txt").write_text("mine")
     other = segmentors.files(tmp_path / "other", steps=0)
-    main(["predict", *other, "in", "--out", "out"])
+    before = contents("out")
+    for words, reason in (other, "the weights"), ([*model, "--tta"], "--tta"):
+        with pytest.raises(SystemExit, match=f"differs in {reason}.*--overwrite"):
+            main(["predict", *words, "in", "--out", "out"])
+    with pytest.raises(SystemExit, match="the seed or channel order of contrast_3"):
+        predict("in", "--corruption", "contrast", "--seed", "1")
+    assert contents("out") == before
+    main(["predict", *other, "in", "--out", "out", "--overwrite"])
     assert listing("out") == ["masks/a.png", "masks/notes.txt", "overlays/a.jpg", "predictions.json"]
     assert np.array_equal(pixels("out/masks/a.png"), mt.load(*other).segment(PHOTO))
     assert json.loads(Path("out/predictions.json").read_text())["sources"] == {"a": "in/a.png"}
@@ -136,8 +146,9 @@ def test_another_checkpoint_replaces_every_output_and_none_of_the_users_files(pr
 def test_a_mask_that_was_corrected_by_hand_is_never_replaced(predict):
     predict("in")
     layouts.save(CLASSES.astype(np.uint8), Path("out/masks/a.png"))
+    predict("in")
     with pytest.raises(SystemExit, match=r"a\.png is in the way"):
-        predict("in")
+        predict("in", "--overwrite")
     assert np.array_equal(pixels("out/masks/a.png"), CLASSES)
 
 
@@ -149,29 +160,115 @@ def test_the_index_names_no_folder_above_the_input(predict, tmp_path, monkeypatc
     assert tmp_path.name not in text and json.loads(text)["sources"] == {"a": "a.png"}
 
 
-@pytest.mark.parametrize("same_model", [True, False])
-def test_a_folder_of_format_1_is_continued_by_its_model_and_replaced_by_another(predict, model, same_model):
-    shutil.copytree(FIXTURES / "predictions_v1", "out")
-    index = Path("out/predictions.json")
-    index.write_text(index.read_text().replace("/photos", str(Path.cwd())))
-    for name in "ab":
-        layouts.save(layouts.scene(name)[0], Path(f"in/{name}.png"))
-    Path("out/masks/mine.png").write_text("mine")
-    before = listing("out")
-    weights = (
-        [model[0], str(FIXTURES / "export_v1.safetensors")] if same_model else segmentors.files(Path("m"), steps=0)
-    )
-    main(["predict", *weights, "in/b.png", "--out", "out"])
-    replaced = ["masks/b.png", "masks/mine.png", "overlays/b.jpg", "predictions.json"]
-    assert listing("out") == (before if same_model else replaced)
-    assert str(Path.cwd()) not in index.read_text()
-
-
-def test_outputs_of_format_1_whose_photos_are_gone_stay(predict):
-    before = contents(shutil.copytree(FIXTURES / "predictions_v1", "out"))
-    del before["predictions.json"]
+def test_a_calibrated_model_and_a_config_in_front_continue_the_folder(predict, model):
+    cfg = segmentors.config()
+    cfg.model.decode_head.loss_decode = dict(type="CrossEntropyLoss", loss_weight=2)
+    cfg.dump("spelt_otherwise.py")
+    for name in "bc":
+        layouts.save(PHOTO, Path(f"{name}.png"))
     predict("in")
-    assert before.items() < contents("out").items() and Path("out/masks/a.png.png").exists()
+    predict("b.png", "--temperature", "1.5", "--confidence")
+    main(["predict", "spelt_otherwise.py", model[1], "c.png", "--out", "out"])
+    assert listing("out/masks") == ["a.png", "b.png", "c.png"]
+    with pytest.raises(SystemExit, match="the temperature of its confidence maps"):
+        predict("in", "--confidence")
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """The names of the frames that are segmented. Ctrl-C comes at the call whose number is `calls.stop`."""
+
+    class Calls(list):
+        stop = None
+
+    names, segment = Calls(), mt.Predictor.predict
+
+    def watched(self, image, name):
+        if len(names) == names.stop:
+            names.stop = None
+            raise KeyboardInterrupt
+        names.append(Path(name).name)
+        return segment(self, image, name)
+
+    monkeypatch.setattr(mt.Predictor, "predict", watched)
+    return names
+
+
+def test_bad_files_are_listed_and_a_second_run_does_only_the_rest(predict, calls):
+    whole = Path("in/a.png").read_bytes()
+    for name, content in dict(b=b"", c=whole, d=whole[:3000]).items():
+        Path(f"in/{name}.png").write_bytes(content)
+    with pytest.raises(SystemExit, match=r"(?s)2 of 4 files.*b\.png.*d\.png"):
+        predict("in")
+    assert listing("out/masks") == ["a.png", "c.png"]
+    assert list(json.loads(Path("out/predictions.json").read_text())["sources"]) == ["a", "c"]
+    for name in "bd":
+        Path(f"in/{name}.png").write_bytes(whole)
+    predict("in")
+    assert calls == ["a.png", "c.png", "b.png", "d.png"] and len(listing("out")) == 9
+
+
+@pytest.mark.parametrize("stop", [2, 5], ids=["among the images", "inside the video"])
+def test_after_ctrl_c_finished_masks_stay_and_none_is_made_twice(predict, calls, stop):
+    for name in "bc":
+        layouts.save(layouts.scene(name)[0], Path(f"in/{name}.png"))
+    film("in/drive.mp4", 4)
+    calls.stop = stop
+    with pytest.raises(SystemExit, match="130"):
+        predict("in")
+    assert len(listing("out/masks")) == stop
+    predict("in")
+    assert len(calls) == 7
+    predict("in", out="at_once")
+    assert contents("out") == contents("at_once")
+
+
+def test_a_subfolder_that_cannot_be_read_stops_the_command(predict, monkeypatch):
+    layouts.save(PHOTO, Path("in/locked/b.png"))
+    listed = os.scandir
+
+    def scandir(path="."):
+        if not isinstance(path, int) and Path(path).name == "locked":
+            raise PermissionError(13, "Permission denied")
+        return listed(path)
+
+    monkeypatch.setattr(os, "scandir", scandir)
+    with pytest.raises(SystemExit, match="locked cannot be read"):
+        predict("in")
+
+
+def test_the_overlay_of_a_variable_rate_video_keeps_its_timestamps_and_pixel_aspect(predict):
+    times = [0, 40, 80, 600, 1500, 2000]
+    with av.open("clip.mkv", "w") as container:
+        stream = container.add_stream("libx264", 25, width=64, height=48)
+        stream.codec_context.time_base, stream.codec_context.sample_aspect_ratio = Fraction(1, 1000), Fraction(4, 3)
+        for time in times:
+            frame = av.VideoFrame.from_ndarray(PHOTO, "rgb24")
+            frame.pts, frame.time_base = time, Fraction(1, 1000)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode(None))
+    predict("clip.mkv")
+    with av.open("out/overlays/clip.mp4") as container:
+        assert [round(1000 * frame.time) for frame in container.decode()] == times
+        assert container.streams.video[0].sample_aspect_ratio == Fraction(4, 3)
+
+
+def test_a_folder_of_format_2_is_continued_by_its_model_alone(predict, model):
+    before = contents(shutil.copytree(FIXTURES / "predictions_v2", "out"))
+    sources = json.loads(before.pop("predictions.json"))["sources"]
+    layouts.save(PHOTO, Path("d.png"))
+    with pytest.raises(SystemExit, match="--overwrite"):
+        main(["predict", *segmentors.files(Path("other"), steps=0), "d.png", "--out", "out"])
+    main(["predict", model[0], str(FIXTURES / "export_v1.safetensors"), "d.png", "--out", "out", "--temperature", "2"])
+    assert before.items() < contents("out").items() and Path("out/masks/d.png").exists()
+    assert json.loads(Path("out/predictions.json").read_text())["sources"] == sources | {"d": "d.png"}
+
+
+def test_a_folder_without_a_record_is_left_alone(predict):
+    before = contents(shutil.copytree(FIXTURES / "predictions_v1", "out"))
+    with pytest.raises(SystemExit, match="no record of it"):
+        predict("in", "--overwrite")
+    assert contents("out") == before
 
 
 @pytest.mark.parametrize("video_first", [True, False])
@@ -220,7 +317,12 @@ def test_a_video_gives_a_mask_for_each_frame_and_a_video(predict):
         written = video.Video(Path(folder, "overlays/12:30 %d.mp4"))
         assert written.rate == 12.5 and np.shape(list(written)) == (5, 48, width, 3)
     film("12:30 %d.MOV", 2)
-    predict("12:30 %d.MOV")
+    before = contents("out")
+    with pytest.raises(SystemExit, match=r"MOV has changed.*--overwrite"):
+        predict("12:30 %d.MOV")
+    assert contents("out") == before
+    predict("12:30 %d.MOV", "--overwrite")
+    assert Path("out/masks/a.png").exists()
     assert len(listing("out/masks/12:30 %d")) == 2 and not Path("out/contrast_3").exists()
 
 
@@ -230,21 +332,22 @@ def test_a_damaged_video_leaves_the_earlier_output_as_it_was(predict):
     before = contents("out")
     Path("drive.mp4").write_bytes(whole[:600] + bytes(600) + whole[1200:])
     with pytest.raises(SystemExit, match=r"drive\.mp4 .* damaged"):
-        predict("drive.mp4")
+        predict("drive.mp4", "--overwrite")
     assert contents("out") == before
 
 
 @pytest.mark.parametrize(("source", "output"), [("in", r"a\.jpg"), ("drive.mp4", r"drive\.mp4")])
 def test_a_full_disk_is_a_plain_error_that_names_the_file(predict, model, source, output):
-    film("drive.mp4", 2)
+    layouts.save(large := np.tile(PHOTO, (5, 5, 1)) ^ np.arange(320, dtype=np.uint8)[:, None], Path("in/a.png"))
+    film("drive.mp4", 2, large)
     loaded, limits = mt.load(*model), resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (1200, limits[1]))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (8000, limits[1]))
     try:
         with redirect_stderr(io.StringIO()), pytest.raises(InputError) as error:
             run.predict(loaded, Path(source), Path("out"))
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert error.match(f"{output} cannot be written") and listing("out") == []
+    assert error.match(f"{output} cannot be written") and listing("out/overlays") == []
 
 
 def test_a_video_is_never_held_whole(predict, monkeypatch):
@@ -255,9 +358,9 @@ def test_a_video_is_never_held_whole(predict, monkeypatch):
         held.append(sum(picture() is not None for picture in pictures) + sum(read() is not None for read in reads))
         return overlay
 
-    reads, frames = [], video.Video.__iter__
+    reads, convert = [], video.Frame.pixels
     monkeypatch.setattr(cv2, "addWeighted", watched)
-    monkeypatch.setattr(video.Video, "__iter__", lambda own: (reads.append(weakref.ref(f)) or f for f in frames(own)))
+    monkeypatch.setattr(video.Frame, "pixels", lambda own: reads.append(weakref.ref(read := convert(own))) or read)
     predict(str(film("long.mp4", 20)))
     assert len(held) == 20 and max(held) <= 6
 
@@ -266,8 +369,8 @@ def test_a_video_is_never_held_whole(predict, monkeypatch):
     ("arguments", "message"),
     [
         (["nowhere"], "nowhere is missing"),
-        (["empty"], "no photo or video at empty"),
-        (["a.dng"], "no photo or video at a.dng"),
+        (["empty"], "no image or video at empty"),
+        (["a.dng"], "no image or video at a.dng"),
         (["bad.jpg"], "bad.jpg cannot be read as an image"),
         (["bad.mp4"], "bad.mp4 cannot be read as a video"),
         (["huge.png"], "huge.png has more than the limit"),

@@ -171,7 +171,7 @@ def test_masks_of_one_name_are_told_apart_by_their_folders():
             layouts.save(layouts.OWN_IDS[classes], Path(folder, condition, "0.png"))
     assert mt.score("masks", config=segmentors.config(5), data_root="own")["mIoU"] == 100
     shutil.rmtree("masks/night")
-    with pytest.raises(InputError, match="may or may not be the mask"):
+    with pytest.raises(InputError, match="mask of another image"):
         mt.score("masks", config=segmentors.config(5), data_root="own")
 
 

@@ -2,9 +2,9 @@
 
 import io
 import sys
+import time
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,111 +13,207 @@ from PIL import Image
 from tqdm import tqdm
 
 from mmseg_tapadl.corruptions import corrupt
-from mmseg_tapadl.datasets.images import photo_size, read_photo
+from mmseg_tapadl.datasets.images import read_photo
 from mmseg_tapadl.datasets.labels import stored_values
 from mmseg_tapadl.datasets.video import Video, VideoWriter
 from mmseg_tapadl.errors import InputError
-from mmseg_tapadl.files import atomic_write
+from mmseg_tapadl.files import WriteError, atomic_write
 from mmseg_tapadl.inference import Predictor
-from mmseg_tapadl.outputs import OutputFolder
-from mmseg_tapadl.workflows.predict.index import Index, index_text, outputs_of, read_index
-from mmseg_tapadl.workflows.predict.inputs import INDEX, KINDS, SUBFOLDERS, find_inputs, is_video
+from mmseg_tapadl.inference.mask_index import INDEX, MaskIndex, Stamp
+from mmseg_tapadl.inference.prediction import Segmented
+from mmseg_tapadl.outputs import OutputFolder, file_checksum
+from mmseg_tapadl.workflows.predict.inputs import KINDS, SUBFOLDERS, find_inputs, is_video
+from mmseg_tapadl.workflows.predict.names import Input, name_inputs, name_of, outputs_of
+
+_WORK_PER_PUBLISH = 30  # publishing rewrites the folder's lists, so it waits for this many times its own duration
+_FAULTS_REPEATED = 5
 
 
 def predict(
-    model: Predictor, source: Path, out: Path, recipe: Mapping[str, Any] | None = None, confidence: bool = False
-) -> int:
-    """Segment a photo, a video or a folder of them, and return their number. `recipe` holds keywords of `corrupt`."""
+    model: Predictor,
+    source: Path,
+    out: Path,
+    corruption: Mapping[str, Any] | None = None,
+    confidence: bool = False,
+    overwrite: bool = False,
+) -> tuple[int, int]:
+    """Segment an image, a video or a folder of them. Returns how many files were segmented, and how many skipped.
+
+    Outputs appear as they are finished, and a later call skips those. A bad input does not stop the others: all are
+    named in one error at the end. `corruption` holds keywords of `corrupt`.
+    """
     if confidence and not model.has_confidence:
         raise InputError(f"{model.name} gives no probabilities. Drop --confidence.")
-    index, files = read_index(out), find_inputs(source, out)
-    videos = {file: Video(file) for file in files if is_video(file)}
-    for file in files.keys() - videos:
-        photo_size(file)  # refuses an unreadable or oversized photo before any work is done
-
-    folder = _output_folder(model, out, index)
-    if index.sources and not folder.continues:
-        print(f"{out} holds the outputs of another model or other settings. These will replace them.", file=sys.stderr)
-        index = Index()
-    planned, changed = index.add(files)
-    roots = ["", "{corruption}_{severity}/".format(**recipe)] if recipe else [""]
-    kinds = KINDS if confidence else KINDS[:2]
-    frames = {file: video.count for file, video in videos.items()}
-    due = [each for name, file in planned.items() for each in outputs_of(name, file, kinds, frames.get(file, 0))]
-    folder.check([INDEX, *(root + each for root in roots for each in due)])
-
-    with folder.exclusive() as staging:
-        writer = _Writer(model, [staging / root for root in roots], recipe, confidence)
-        for name, file in tqdm(planned.items(), desc="predict", unit="file", mininterval=2, disable=len(planned) == 1):
-            if file in videos:
-                writer.video(videos[file], name)
-            else:
-                writer.photo(file, name)
-        with atomic_write(staging / INDEX) as partial:
-            partial.write_text(index_text(index, model.classes, model.palette))
-        folder.publish(lambda file: index.belongs(file, changed))
-    return len(planned)
+    files, folder = find_inputs(source, out), _output_folder(model, out, corruption, confidence, overwrite)
+    segmented, faults = 0, []
+    with folder.exclusive(), closing(_Writer(model, folder, corruption, confidence, overwrite)) as writer:
+        inputs = name_inputs(files, writer.index)
+        for each in tqdm(inputs, desc="predict", unit="file", mininterval=2, disable=len(inputs) == 1):
+            try:
+                segmented += writer.add(each)
+            except InputError as error:
+                if isinstance(error, WriteError) or len(inputs) == 1:
+                    raise
+                faults.append(str(error))
+                tqdm.write(f"Left out: {error}", file=sys.stderr)
+    if faults:
+        summary = (
+            f"{len(faults)} of {len(inputs)} files were left out, and the outputs of the others are in {out}. "
+            "The same command continues from there."
+        )
+        raise InputError("\n".join([summary, *faults[:_FAULTS_REPEATED]]))
+    return segmented, len(inputs) - segmented
 
 
-def _output_folder(model: Predictor, out: Path, index: Index) -> OutputFolder:
+def _output_folder(
+    model: Predictor, out: Path, corruption: Mapping[str, Any] | None, confidence: bool, overwrite: bool
+) -> OutputFolder:
+    """Masks do not depend on the temperature, so a calibrated model continues its folder."""
+    work = {"--tta": model.tta, "--amp": model.amp, **model.identity()}
+    work["the classes or their colours"] = model.classes, model.palette
+    if model.bit_depth:
+        work["--bit-depth"] = model.bit_depth
+    if confidence:
+        work["the temperature of its confidence maps"] = model.temperature
+    if corruption:
+        work[f"the seed or channel order of {_subfolder(corruption)}"] = corruption
     settings = {key: getattr(model, key) for key in ("pipeline", "amp", "compiled", "classes", "palette")}
-    found = (file.relative_to(out).as_posix() for name in SUBFOLDERS for file in (out / name).rglob("*"))
-    inherited = [INDEX, *(file for file in found if index.belongs(file, index.sources))]
-    folder = OutputFolder(out, "predict", dict(model=[model.describe(), settings]), inherited)
-    if index.sources and not index.checksums:
-        folder.continues = _may_have_made(model, out, index)
+    as_format_1 = ([each.describe(), settings] for each in (model, model.using(fits={})))
+    folder = OutputFolder(out, "predict", work, overwrite=overwrite, as_format_1=as_format_1)
+    folder.check([INDEX])
+    present = [name for name in SUBFOLDERS if (out / name).exists()]
+    if present and not folder.continues and not (out / INDEX).exists():
+        raise InputError(f"{out / present[0]} was not written by `mmseg-tapadl predict`. Choose another --out.")
     return folder
 
 
-def _may_have_made(model: Predictor, out: Path, index: Index) -> bool:
-    """Format 1 does not say whose masks it holds, so a few of its photos are segmented again, if any are left."""
-    stored = {Path(source): out / f"masks/{name}.png" for name, source in index.sources.items()}
-    photos = [photo for photo, mask in stored.items() if photo.is_file() and mask.is_file()][:3]
-    pairs = ((stored_values(stored[photo]), model.segment(photo)) for photo in photos)
-    return not photos or any(old.shape == new.shape and (old == new).mean() > 0.999 for old, new in pairs)
+def _subfolder(corruption: Mapping[str, Any]) -> str:
+    return "{corruption}_{severity}/".format(**corruption)
 
 
-@dataclass
 class _Writer:
-    model: Predictor
-    roots: list[Path]  # each gets `masks/` and `overlays/`: one for clean inputs, and one for any corrupted copies
-    recipe: Mapping[str, Any] | None
-    confidence: bool
+    """Writes the outputs that a folder lacks, and publishes them with the index from time to time."""
 
-    def photo(self, file: Path, name: str) -> None:
-        photo = read_photo(file, self.model.bit_depth)[..., ::-1]
-        for root, overlay in zip(self.roots, self._frame(photo, file, name), strict=True):
-            _save(Image.fromarray(overlay), root / f"overlays/{name}.jpg", "JPEG", quality=92)
+    def __init__(
+        self,
+        model: Predictor,
+        folder: OutputFolder,
+        corruption: Mapping[str, Any] | None,
+        confidence: bool,
+        overwrite: bool,
+    ) -> None:
+        self.model, self.folder, self.corruption, self.overwrite = model, folder, corruption, overwrite
+        self.roots = ["", _subfolder(corruption)] if corruption else [""]  # each gets all `kinds`
+        self.kinds = KINDS if confidence else KINDS[:2]
+        indexed = folder.continues and (folder.path / INDEX).exists()
+        self.index = MaskIndex.read(folder.path) if indexed else MaskIndex(model.classes, model.palette)
+        self.index.model = model.record_data()
+        self._due: set[str] = set()  # the outputs to write for the present input
+        self._checksum: str | None = None  # of that input
+        self._changed: set[str] = set()  # the names whose earlier outputs go at the next `_publish`
+        self._staged, self._next_publish = False, 0.0
 
-    def video(self, video: Video, name: str) -> None:
+    def add(self, each: Input) -> bool:
+        """Segment an input, unless all its outputs are there. Returns whether it was."""
+        try:
+            self._checksum = file_checksum(each.file.resolve())
+        except OSError as error:
+            raise InputError(f"{each.file} cannot be read ({error.strerror}). Check its permissions.") from None
+        if self._checksum is None:
+            raise InputError(f"{each.file} is a broken link, or no regular file. Restore it, or remove it.")
+        if self._has_changed(each) and not self.overwrite:
+            raise InputError(
+                f"{each.file} has changed since its outputs in {self.folder.path} were written. "
+                "Choose another --out, or add --overwrite to replace them."
+            )
+        video = Video(each.file) if is_video(each.file) else None
+        outputs = outputs_of(each.name, each.file, self.kinds, video.count if video else 0)
+        self._due = {root + output for output in outputs for root in self.roots}
+        if each.name in self.index.sources and not self.overwrite:
+            self._due = {output for output in self._due if not (self.folder.path / output).is_file()}
+        if not self._due:
+            return False
+        self.folder.check(self._due)
+        if video:
+            self._video(each, video)
+        else:
+            self._image(each)
+        self._publish_if_due()
+        return True
+
+    def close(self) -> None:
+        if self._staged:
+            self._publish()
+
+    def _has_changed(self, each: Input) -> bool:
+        return self.index.checksums.get(each.name, self._checksum) != self._checksum
+
+    def _image(self, each: Input) -> None:
+        image = read_photo(each.file, self.model.bit_depth)[..., ::-1]
+        for root, overlay in zip(self.roots, self._frame(each, image, each.name), strict=True):
+            self._save(Image.fromarray(overlay), f"{root}overlays/{each.name}.jpg", "JPEG", quality=92)
+
+    def _video(self, each: Input, video: Video) -> None:
         with ExitStack() as stack:
-            writers = []
+            writers = {}
             for root in self.roots:
-                partial = stack.enter_context(atomic_write(root / f"overlays/{name}.mp4"))
-                writers.append(stack.enter_context(closing(VideoWriter(partial, video.rate))))
-            frames = tqdm(video.frames(), desc="video", total=video.count, unit="frame", mininterval=2, leave=False)
-            for number, frame in enumerate(frames):
-                overlays = self._frame(frame.pixels(), video.path, f"{name}/{number:06}")
-                for writer, overlay in zip(writers, overlays, strict=True):
-                    writer.write(overlay, frame)
+                if (output := f"{root}overlays/{each.name}.mp4") in self._due:
+                    partial = stack.enter_context(atomic_write(self.folder.staging / output))
+                    writers[root] = stack.enter_context(closing(VideoWriter(partial, video.rate)))
+            for frame in tqdm(video.frames(), "video", video.count, unit="frame", mininterval=2, leave=False):
+                overlays = self._frame(each, frame.pixels(), f"{each.name}/{frame.number:06}")
+                for root, writer in writers.items():
+                    writer.write(overlays[self.roots.index(root)], frame)
+                self._publish_if_due()
+        self._staged = True
 
-    def _frame(self, photo: np.ndarray, file: Path, name: str) -> list[np.ndarray]:
-        """Save an RGB photo's mask under each root, and return an overlay for each. The second shows both."""
-        versions = [photo, corrupt(photo[..., ::-1], file, **self.recipe)[..., ::-1]] if self.recipe else [photo]
-        overlays = []
-        for root, version in zip(self.roots, versions, strict=True):
-            found = self.model.predict(np.ascontiguousarray(version), str(file))
-            mask = Image.fromarray(found.mask)
-            mask.putpalette(np.array(found.palette, np.uint8).tobytes())  # so that a viewer shows the classes' colours
-            _save(mask, root / f"masks/{name}.png", "PNG", bits=8)
-            if self.confidence and found.confidence is not None:
-                grey = Image.fromarray((255 * found.confidence).round().astype(np.uint8))
-                _save(grey, root / f"confidence/{name}.png", "PNG")
-            overlays.append(found.overlay())
-        return [overlays[0], np.hstack(overlays)] if self.recipe else overlays
+    def _frame(self, each: Input, image: np.ndarray, stem: str) -> list[np.ndarray]:
+        """Save an RGB image's mask under each root, and return an overlay for each. The second shows both."""
+        versions = [image]
+        if self.corruption:
+            versions.append(corrupt(image[..., ::-1], each.file, **self.corruption)[..., ::-1])
+        results = [self._segment(each, *pair, stem) for pair in zip(versions, self.roots, strict=True)]
+        self._enter(each)
+        for root, result in zip(self.roots, results, strict=True):
+            mask = Image.fromarray(result.mask)
+            mask.putpalette(np.array(result.palette, np.uint8).tobytes())  # so that a viewer shows the classes' colours
+            stamp = Stamp(self.model.classes, None if is_video(each.file) else self._checksum, corrupted=bool(root))
+            self._save(mask, f"{root}masks/{stem}.png", "PNG", bits=8, pnginfo=stamp.as_png_text())
+            if "confidence" in self.kinds and result.confidence is not None:
+                grey = Image.fromarray((255 * result.confidence).round().astype(np.uint8))
+                self._save(grey, f"{root}confidence/{stem}.png", "PNG")
+        overlays = [result.overlay() for result in results]
+        return [overlays[0], np.hstack(overlays)] if self.corruption else overlays
 
+    def _segment(self, each: Input, image: np.ndarray, root: str, stem: str) -> Segmented:
+        """Where only the overlay is due, as in a video that was interrupted, the stored mask serves."""
+        image, stored = np.ascontiguousarray(image), self.folder.path / f"{root}masks/{stem}.png"
+        finished = self._due.isdisjoint(f"{root}{kind}/{stem}.png" for kind in self.kinds) and stored.is_file()
+        if finished and (mask := stored_values(stored)).shape == image.shape[:2]:
+            return Segmented(image, mask.astype(np.uint8), None, self.model.palette)
+        return self.model.predict(image, str(each.file))
 
-def _save(image: Image.Image, path: Path, kind: str, **settings: Any) -> None:
-    image.save(content := io.BytesIO(), kind, **settings)  # on a full disk, Pillow would cut a JPEG without a word
-    with atomic_write(path) as partial:
-        partial.write_bytes(content.getbuffer())
+    def _enter(self, each: Input) -> None:
+        """Put an input into the index, just before its first output is written."""
+        if self._has_changed(each):
+            self._changed.add(each.name)
+        index, self._staged = self.index, True
+        index.sources[each.name], index.places[each.name] = each.source, each.place
+        index.checksums[each.name] = self._checksum
+
+    def _save(self, image: Image.Image, output: str, kind: str, **settings: Any) -> None:
+        if output in self._due:
+            image.save(content := io.BytesIO(), kind, **settings)  # on a full disk, Pillow would cut a JPEG silently
+            with atomic_write(self.folder.staging / output) as partial:
+                partial.write_bytes(content.getbuffer())
+
+    def _publish_if_due(self) -> None:
+        if time.monotonic() >= self._next_publish:
+            self._publish()
+
+    def _publish(self) -> None:
+        start = time.monotonic()
+        self.index.write(self.folder.staging)
+        self.folder.publish((lambda file: name_of(file, self.index) in self._changed) if self._changed else None, False)
+        self._changed.clear()
+        self._staged, self._next_publish = False, time.monotonic() + _WORK_PER_PUBLISH * (time.monotonic() - start)
