@@ -9,8 +9,10 @@ import time
 import pytest
 
 from mmseg_tapadl import files
+from mmseg_tapadl.cli import main
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.outputs import HIDDEN, OutputFolder
+from tests import layouts
 
 
 def fill(folder, contents):
@@ -29,16 +31,49 @@ def seen(path):
     return {file.relative_to(path).as_posix(): file.read_text() for file in found}
 
 
-def test_only_files_of_the_same_run_stay(tmp_path):
+def add(path, contents, work, **keywords):
+    folder = OutputFolder(path, "predict", work, **keywords)
+    fill(folder.staging, contents)
+    folder.publish()
+
+
+def test_other_work_is_refused_and_deleted_only_on_request(tmp_path):
     fill(tmp_path, {"notes.txt": "mine"})
     write(tmp_path, {"table.md": "other"}, "report")
-    write(tmp_path, {"a/1.png": "A", "b/edited.png": "A"}, run="A")
-    write(tmp_path, {"c/2.png": "A"}, run="A")
-    assert len(seen(tmp_path)) == 5
+    add(tmp_path, {"a/1.png": "A", "b/edited.png": "A"}, {"the weights": "A"})
+    add(tmp_path, {"c/2.png": "A"}, {"the weights": "A", "--seed": 0})
     (tmp_path / "b/edited.png").write_text("Z")
-    write(tmp_path, {"c/2.png": "B"}, run="B")
+    for work, reason in ({"the weights": "B"}, "the weights"), ({"the weights": "A", "--seed": 1}, "--seed"):
+        with pytest.raises(InputError, match=f"differs in {reason}.*--overwrite"):
+            add(tmp_path, {"d/3.png": "B"}, work)
+    assert len(seen(tmp_path)) == 5
+    add(tmp_path, {"c/2.png": "B"}, {"the weights": "B"}, overwrite=True)
     assert seen(tmp_path) == {"notes.txt": "mine", "table.md": "other", "b/edited.png": "Z", "c/2.png": "B"}
     assert not (tmp_path / "a").exists()
+
+
+def test_a_set_of_inputs_may_grow_but_not_shrink(tmp_path):
+    write(tmp_path, {"old.md": "a"}, work={"the results": {"a"}})
+    write(tmp_path, {"new.md": "a and b"}, work={"the results": {"a", "b"}})
+    with pytest.raises(InputError, match="differs in the results"):
+        write(tmp_path, {"new.md": "b"}, work={"the results": {"b"}})
+    assert seen(tmp_path) == {"new.md": "a and b"}
+
+
+def test_a_folder_that_the_user_has_emptied_is_free(tmp_path):
+    add(tmp_path, {"1.png": "A"}, {"the weights": "A"})
+    (tmp_path / "1.png").unlink()
+    add(tmp_path, {"2.png": "B"}, {"the weights": "B"})
+    assert seen(tmp_path) == {"2.png": "B"}
+
+
+def test_of_two_models_that_start_together_the_second_to_finish_is_refused(tmp_path):
+    late = OutputFolder(tmp_path, "predict", {"the weights": "B"})
+    fill(late.staging, {"1.png": "B"})
+    add(tmp_path, {"1.png": "A"}, {"the weights": "A"})
+    with pytest.raises(InputError, match="differs in the weights"):
+        late.publish()
+    assert seen(tmp_path) == {"1.png": "A"}
 
 
 @pytest.mark.parametrize("mine", ["a/1.png", "a", "a/1.png/inside"])
@@ -59,18 +94,17 @@ def test_a_failed_run_changes_nothing(tmp_path):
 
 
 def test_a_killed_job_continues_and_jobs_share_a_folder(tmp_path):
-    fill(OutputFolder(tmp_path, "test", "A", job="acdc").staging, {"fog/1.png": "A"})
-    write(tmp_path, {"clean/1.png": "A"}, "test", run="A", job="clean")
-    again = OutputFolder(tmp_path, "test", "A", job="acdc")
-    assert again.same_run and (again.staging / "fog/1.png").is_file()
-    other = OutputFolder(tmp_path, "test", "B", job="acdc")
-    assert not other.same_run and not other.staging.exists()
+    fill(OutputFolder(tmp_path, "predict", {"model": "A"}, job="acdc").staging, {"fog/1.png": "A"})
+    assert not OutputFolder(tmp_path, "predict", {"model": "B"}, job="acdc").staging.exists()
+    add(tmp_path, {"clean/1.png": "A"}, {"model": "A"}, job="clean")
+    again = OutputFolder(tmp_path, "predict", {"model": "A"}, job="acdc")
+    assert again.continues
     again.publish()
     assert seen(tmp_path).keys() == {"clean/1.png", "fog/1.png"}
 
 
 def test_a_kill_while_files_move_leaves_them_all_ours(tmp_path, monkeypatch):
-    write(tmp_path, {"1.png": "A", "2.png": "A"}, run="A")
+    write(tmp_path, {"1.png": "A", "2.png": "A"})
 
     def move_one(source, target):
         source.replace(target)
@@ -78,15 +112,31 @@ def test_a_kill_while_files_move_leaves_them_all_ours(tmp_path, monkeypatch):
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr("shutil.move", move_one)
-        write(tmp_path, {"1.png": "B", "2.png": "B"}, run="B")
-    write(tmp_path, {"3.png": "B"}, run="B")
+        add(tmp_path, {"1.png": "B", "2.png": "B"}, {})
+    write(tmp_path, {"3.png": "B"})
     assert seen(tmp_path) == {"3.png": "B"}
 
 
-def test_files_of_a_release_without_records_are_taken_over(tmp_path):
-    fill(tmp_path, {"out/1.png": "old", "out/2.png": "old", "outside": "mine"})
-    write(tmp_path / "out", {"1.png": "new"}, inherited=["1.png", "2.png", "gone.png", "../outside"])
-    assert seen(tmp_path) == {"out/1.png": "new", "outside": "mine"}
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (None, "cannot be read.*Do this"),
+        ("", "damaged.*Do this"),
+        ("[1]", "damaged.*Do this"),
+        ("[" * 100_000, "damaged.*Do this"),
+        ('{"version": true}', "damaged.*Do this"),
+        ('{"version": 1}', "lacks 'rows'.*Do this"),
+        ('{"version": 1, "rows": 3}', "damaged.*Do this"),
+        ('{"version": 3, "rows": []}', "format version 3.*Upgrade"),
+    ],
+    ids=range(8),
+)
+def test_a_bad_json_file_is_named_with_the_cure(tmp_path, text, message):
+    if text is not None:
+        (tmp_path / "a.json").write_text(text)
+    reading = files.versioned_json(tmp_path / "a.json", 2, "Do this.")
+    with pytest.raises(InputError, match=rf"a\.json .*{message}"), reading as content:
+        list(content["rows"])
 
 
 @pytest.mark.parametrize("code", [None, errno.ENOSYS, errno.ENOLCK], ids=["locks", "ENOSYS", "ENOLCK"])
@@ -118,3 +168,17 @@ def test_a_lock_keeps_others_out_until_its_process_ends_whatever_its_workers_do(
     finally:
         os.kill(worker, signal.SIGKILL)
         os.close(reader)
+
+
+def test_augment_keeps_the_sheets_of_other_images(tmp_path):
+    first, second = (
+        ["augment", str(layouts.save(layouts.scene(name)[0], tmp_path / name)), "--out", str(tmp_path), "--draws", "1"]
+        for name in ("a.png", "b.png")
+    )
+    main(first)
+    main(first)
+    with pytest.raises(SystemExit, match=r"differs in the images.*--overwrite"):
+        main(second)
+    assert [path.name for path in tmp_path.glob("*.jpg")] == ["000_a.jpg"]
+    main([*second, "--overwrite"])
+    assert [path.name for path in tmp_path.glob("*.jpg")] == ["000_b.jpg"]

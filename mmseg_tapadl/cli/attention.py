@@ -8,13 +8,13 @@ from mmengine import dist
 
 from mmseg_tapadl.cli._arguments import add_launcher, positive
 from mmseg_tapadl.cli._model_arguments import add_models, load_named, several_models
-from mmseg_tapadl.config import scope_of
+from mmseg_tapadl.config import load_config, scope_of
 from mmseg_tapadl.corruptions import CORRUPTIONS, corrupt
 from mmseg_tapadl.corruptions.apply import SEVERITIES
 from mmseg_tapadl.description import weights_hash
 from mmseg_tapadl.engine import init_distributed
-from mmseg_tapadl.engine.distributed import on_first_rank
 from mmseg_tapadl.errors import InputError
+from mmseg_tapadl.ranks import on_first_rank
 from mmseg_tapadl.text import grid
 from mmseg_tapadl.workflows.attention import output
 from mmseg_tapadl.workflows.attention import photos as sources
@@ -26,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_models(parser)
     parser.add_argument("--names", nargs="+", metavar="NAME", help="one for each model (default: the file's name)")
     parser.add_argument("--out", metavar="DIR", help="default: work_dirs/<first model's name>/attention")
+    parser.add_argument("--overwrite", action="store_true", help="delete an analysis of other models or settings")
     parser.add_argument("--data-root", metavar="DIR", help="the folder of the first model's test set")
     parser.add_argument("--split", help="another split than that test set")
     parser.add_argument("--photos", nargs="+", metavar="PATH", help="files or folders, in place of the test set")
@@ -47,7 +48,8 @@ def run(args: argparse.Namespace) -> None:
         raise InputError(f"--names has {len(args.names)} names for {len(named)} models. Give one for each.")
     if args.photos and (args.data_root or args.split):
         raise InputError("--photos takes the place of the test set. Drop --data-root and --split.")
-    device = init_distributed(args.launcher)
+    config = named[0]["config"]
+    device = init_distributed(args.launcher, load_config(config, args.cfg_options) if config else None)
     models = [load_named(argparse.Namespace(**vars(args), **each), device) for each in named]
     names = args.names or [model.name for model in models]
     names = [f"{name} ({n})" if names.count(name) > 1 else name for n, name in enumerate(names, 1)]
@@ -62,7 +64,14 @@ def run(args: argparse.Namespace) -> None:
             dataset, photos = sources.of_test_set(cfg, args.data_root, args.split, args.max_images)
         conditions = sources.of_conditions(cfg, args.acdc_root) if args.acdc_root and not subjects[0].classifier else {}
     out = Path(args.out or Path("work_dirs", models[0].name, "attention"))
-    folder = on_first_rank(output.output_folder, out)
+    work = {
+        "the models": [model.identity() for model in models],
+        "the images": [image.identity() for image in (*photos, *conditions.values())],
+        "the corruption": (args.corruption, args.severity, args.seed),
+        "--block": args.block,
+        "--no-masks": args.no_masks,
+    }
+    folder = on_first_rank(output.output_folder, out, work, args.overwrite)
     order = "rgb" if subjects[0].classifier else "bgr"  # the defaults of their benchmarks
 
     def change(pixels: np.ndarray, name: str) -> np.ndarray:

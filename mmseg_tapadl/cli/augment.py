@@ -8,22 +8,26 @@ from mmseg_tapadl.augment.batch import build_augmentations
 from mmseg_tapadl.cli._arguments import add_cfg_options, positive
 from mmseg_tapadl.config import is_classification, load_config
 from mmseg_tapadl.datasets.search import evenly_spaced, find_photos
+from mmseg_tapadl.description import short_hash
 from mmseg_tapadl.errors import InputError
+from mmseg_tapadl.outputs import OutputFolder
 from mmseg_tapadl.workflows.augment import write_sheets
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("photos", nargs="+", metavar="PATH", help="photos or folders of them")
-    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="gets one sheet for each photo")
+    parser.add_argument("photos", nargs="+", metavar="PATH", help="images or folders of them")
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="gets one sheet for each image")
     parser.add_argument("--config", help="show this config's augmentation, with its chances (default: each of ours)")
     parser.add_argument("--max-images", type=positive, default=8, metavar="N", help="evenly spaced (default: 8)")
     parser.add_argument("--draws", type=positive, default=4, metavar="N", help="outcomes in a row (default: 4)")
     parser.add_argument("--seed", type=int, default=0, help="default: 0")
+    parser.add_argument("--overwrite", action="store_true", help="delete the sheets of other images or settings")
     add_cfg_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     rows: dict = {kind.__name__: kind(prob=1) for kind in (Light, Camera, PRIME, PASTA)}
+    steps = None
     if args.config:
         cfg = load_config(args.config, args.cfg_options)
         steps = cfg.get("model", {}).get("data_preprocessor", {}).get("batch_augments")
@@ -34,5 +38,11 @@ def run(args: argparse.Namespace) -> None:
         raise InputError("--cfg-options changes a config. Add --config.")
     files = find_photos(args.photos, "PATH")
     chosen = [files[index] for index in evenly_spaced(len(files), args.max_images)]
-    write_sheets(chosen, rows, args.out, args.draws, args.seed)
-    print(f"Wrote {len(chosen)} sheet{'s' * (len(chosen) > 1)} to {args.out}. The first column is the photo itself.")
+    work = {
+        "the images": [(Path(file).name, short_hash(file)) for file in chosen],
+        "the augmentations": steps,
+        "--draws": args.draws,
+        "--seed": args.seed,
+    }
+    write_sheets(chosen, rows, OutputFolder(args.out, "augment", work, overwrite=args.overwrite), args.draws, args.seed)
+    print(f"Wrote {len(chosen)} sheet{'s' * (len(chosen) > 1)} to {args.out}. The first column is the image itself.")

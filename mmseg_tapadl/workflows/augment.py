@@ -1,4 +1,4 @@
-"""Pictures of what the augmentations do to the user's own photos."""
+"""Pictures of what the augmentations do to the user's own images."""
 
 import io
 from collections.abc import Mapping, Sequence
@@ -16,11 +16,13 @@ from mmseg_tapadl.outputs import OutputFolder
 _TILE = 480  # the longer side of a picture in a sheet
 
 
-def write_sheets(photos: Sequence[str], rows: Mapping[str, nn.Module], out: Path, draws: int, seed: int) -> None:
-    """One sheet for each photo: in each row the photo itself, and then `draws` outcomes of that row's augmentation."""
-    with OutputFolder(out, "augment").writing() as staging, torch.random.fork_rng(devices=[]):
+def write_sheets(
+    images: Sequence[str], rows: Mapping[str, nn.Module], folder: OutputFolder, draws: int, seed: int
+) -> None:
+    """One sheet for each image: in each row the image itself, and then `draws` outcomes of that row's augmentation."""
+    with folder.writing() as staging, torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        for number, path in enumerate(photos):
+        for number, path in enumerate(images):
             image = torch.from_numpy(read_photo(path)).flip(2).permute(2, 0, 1)[None] / 255
             strips = [
                 np.hstack([_tile(image, name), *(_tile(augment(image), "") for _ in range(draws))])

@@ -16,27 +16,25 @@ from tqdm import tqdm
 from mmseg_tapadl.datasets.cityscapes import LABEL_IDS
 from mmseg_tapadl.datasets.images import photo_size
 from mmseg_tapadl.datasets.samples import Samples
-from mmseg_tapadl.engine.distributed import on_every_rank, on_first_rank
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.files import atomic_write
 from mmseg_tapadl.inference import Predictor
 from mmseg_tapadl.inference.views import View, finish
+from mmseg_tapadl.ranks import on_every_rank, on_first_rank
 
 # Server -> the folder within the zip, and the value that stands for each class.
 FORMATS = {"cityscapes": ("", LABEL_IDS), "acdc": ("labelTrainIds/", list(range(len(LABEL_IDS))))}
 
 
 def write_submission(model: Predictor, samples: Samples, path: Path, workers: int) -> None:
-    """Segment every photo into a zip, which appears at `path` once it has passed `check_submission`. For all ranks."""
+    """Segment every image into a zip, which appears at `path` once it has passed `check_submission`. For all ranks."""
     if not model.sees_pixels:
         raise InputError(f"{model.source} holds masks and no model. Name a checkpoint or a training folder.")
     model.check_data(samples)
-    if path.exists() and not _is_submission(path):
-        raise InputError(f"{path} was not written by `mmseg-tapadl submit`. Move it, or choose another --out.")
     folder, values = FORMATS[samples.kind]
     names = [folder + Path(info["img_path"]).name for info in samples.infos]
     if len(set(names)) < len(names):
-        raise InputError(f"Two photos in {samples.root} are called {Counter(names).most_common(1)[0][0]}. Remove one.")
+        raise InputError(f"Two images in {samples.root} are called {Counter(names).most_common(1)[0][0]}. Remove one.")
     sizes = {name: photo_size(info["img_path"]) for name, info in zip(names, samples.infos, strict=True)}
     rank, ranks = dist.get_dist_info()
 
@@ -64,7 +62,7 @@ def check_submission(path: Path, server: str, sizes: Mapping[str, tuple[int, int
     """Read a zip back. It must hold just these names, each a one-channel PNG of its (width, height) with valid ids."""
     with zipfile.ZipFile(path) as archive:
         if sorted(archive.namelist()) != sorted(sizes):
-            raise InputError(f"The zip's {len(archive.namelist())} names are not those of the {len(sizes)} photos.")
+            raise InputError(f"The zip's {len(archive.namelist())} names are not those of the {len(sizes)} images.")
         for name, size in sizes.items():
             image = Image.open(io.BytesIO(archive.read(name)))
             if image.mode != "L" or image.size != size:
@@ -73,17 +71,6 @@ def check_submission(path: Path, server: str, sizes: Mapping[str, tuple[int, int
                 raise InputError(
                     f"The mask {name} holds {min(unknown)}, which the server does not take. Check the model."
                 )
-
-
-def _is_submission(path: Path) -> bool:
-    """Grey PNG files where a server wants them. A data set's own zip, which may well have the same name, is not."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            folders = {name.removesuffix(Path(name).name) for name in archive.namelist()}
-            images = (Image.open(archive.open(name)) for name in archive.namelist())
-            return folders <= {folder for folder, _ in FORMATS.values()} and all(each.mode == "L" for each in images)
-    except (OSError, RuntimeError, zipfile.BadZipFile):
-        return False
 
 
 class _Views(Dataset):

@@ -70,17 +70,12 @@ def test_too_few_photos_are_refused_and_the_earlier_zip_stays(submit):
     earlier = Path("a.zip").read_bytes()
     next(Path("data/acdc").glob("rgb_anon/night/test/*/*.png")).unlink()
     with pytest.raises(SystemExit, match=r"6 images, not 2000.*--trial"):
-        main([*submit, "acdc", "--out", "a.zip"])
+        main([*submit, "acdc", "--out", "a.zip", "--overwrite"])
+    with pytest.raises(SystemExit, match=r"a\.zip exists.*--overwrite"):
+        main([*submit, "acdc", "--trial", "--tta", "--out", "a.zip"])
     assert Path("a.zip").read_bytes() == earlier
-    main([*submit, "acdc", "--trial", "--tta", "--out", "a.zip"])
+    main([*submit, "acdc", "--trial", "--tta", "--out", "a.zip", "--overwrite"])
     assert len(masks("a.zip")) == 6
-
-
-def test_a_data_sets_own_zip_is_never_replaced(submit):
-    with zipfile.ZipFile("acdc.zip", "w") as archive:
-        archive.write(next(Path("data/acdc/gt").rglob("*.png")))
-    with pytest.raises(SystemExit, match=r"acdc\.zip was not written by"):
-        main([*submit, "acdc", "--trial", "--out", "acdc.zip"])
 
 
 @pytest.mark.parametrize(

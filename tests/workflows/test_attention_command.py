@@ -17,6 +17,8 @@ from mmseg_tapadl.models.building import build_model
 from tests import classifiers, layouts, segmentors
 from tests.attach.backbones import DAT, FAN
 
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+
 
 def saved(folder, name, cfg):
     torch.manual_seed(0)
@@ -42,7 +44,7 @@ def written(folder):
 
 
 def stored_analysis(folder):
-    stored = shutil.copy(Path(__file__).parents[1] / "fixtures/attention_v1.json", folder / "attention.json")
+    stored = shutil.copy(FIXTURES / "attention_v1.json", folder / "attention.json")
     for figure in json.loads(stored.read_bytes())["figures"]:
         Image.new("L", (1, 1)).save(folder / figure["file"])
 
@@ -79,9 +81,14 @@ def test_a_dat_classifier_shows_its_sampling_points_in_place_of_an_earlier_analy
     cfg.test_dataloader.dataset.pipeline[1].scale = cfg.test_dataloader.dataset.pipeline[2].crop_size = 64
     cfg.model = dict(type="ImageClassifier", backbone=dict(type="DAT", arch=DAT, img_size=64, window_size=2))
     classifiers.class_folders(tmp_path / "data/val", count=1)
-    stored_analysis(tmp_path)
+    shutil.copytree(FIXTURES / "attention_v2", tmp_path, dirs_exist_ok=True)
     (tmp_path / "mine.png").write_text("mine")
-    main(["attention", *saved(tmp_path, "dat", cfg), "--data-root", str(tmp_path / "data"), "--out", str(tmp_path)])
+    command = ["attention", *saved(tmp_path, "dat", cfg), "--data-root", str(tmp_path / "data"), "--out", str(tmp_path)]
+    with pytest.raises(SystemExit, match=r"earlier `mmseg-tapadl attention`.*--overwrite"):
+        main(command)
+    main([*command, "--overwrite"])
+    with pytest.raises(SystemExit, match="differs in the corruption"):
+        main([*command, "--severity", "1"])
     content, figures = written(tmp_path)
     assert figures == {"maps", "heads", "received", "points", "stability", "layers"}
     assert {path.stem for path in tmp_path.glob("*.png")} == figures | {"mine"}
@@ -94,6 +101,13 @@ def test_a_stored_analysis_of_format_1_opens_whole(tmp_path):
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert page.count("data:image/png") == 7
     assert all(f">{value}<" in page for value in ("0.710", "0.239", "0.546", "111.579"))
+
+
+def test_a_stored_analysis_of_format_2_opens_whole(tmp_path):
+    write_report([], tmp_path / "report.html", [FIXTURES / "attention_v2"])
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    (row,) = json.loads((FIXTURES / "attention_v2/attention.json").read_bytes())["table"]["rows"]
+    assert page.count("data:image/png") == 1 and all(f">{value:.3f}<" in page for value in row[1:])
 
 
 def test_mistakes_are_named(tmp_path):

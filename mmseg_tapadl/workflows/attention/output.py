@@ -1,8 +1,6 @@
 """The folder that the analysis writes: figures, and attention.json, which the report reads."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +13,7 @@ from mmseg_tapadl.description import plain
 from mmseg_tapadl.evaluation.portable import finite, portable
 from mmseg_tapadl.evaluation.provenance import versions
 from mmseg_tapadl.evaluation.report.attention import FILE_NAME
-from mmseg_tapadl.files import atomic_write
+from mmseg_tapadl.files import write_json
 from mmseg_tapadl.outputs import OutputFolder
 from mmseg_tapadl.workflows.attention.run import Masks
 
@@ -40,13 +38,8 @@ _FIGURES = dict(
 _WITH_PHOTO = ("received", "points", "pooling", "masks")
 
 
-def output_folder(out: Path) -> OutputFolder:
-    """Format 1 kept no record, and left the figures of earlier runs beside those that it lists."""
-    inherited = []
-    with suppress(OSError, KeyError, TypeError, ValueError):
-        if json.loads((out / FILE_NAME).read_bytes())["figures"]:
-            inherited = [FILE_NAME, *(f"{name}.png" for name in _FIGURES)]
-    folder = OutputFolder(out, "attention", inherited=inherited)
+def output_folder(out: Path, work: Mapping[str, Any], overwrite: bool) -> OutputFolder:
+    folder = OutputFolder(out, "attention", work, overwrite=overwrite)
     folder.check([FILE_NAME, *(f"{name}.{suffix}" for name in _FIGURES for suffix in ("png", "pdf", "svg"))])
     return folder
 
@@ -75,8 +68,7 @@ def write(out: Path, models: Sequence[Findings], masks: Masks | None, settings: 
         versions=versions(),
         models=[model.as_json() for model in models],
     )
-    with atomic_write(out / FILE_NAME) as partial:
-        partial.write_text(json.dumps(finite(plain(content)), indent=1) + "\n", encoding="ascii")
+    write_json(out / FILE_NAME, finite(plain(content)))
     return content
 
 

@@ -18,6 +18,7 @@ from mmseg_tapadl.datasets.images import read_photo
 from mmseg_tapadl.datasets.labels import load_label
 from mmseg_tapadl.datasets.samples import Samples
 from mmseg_tapadl.datasets.search import evenly_spaced, photos_below
+from mmseg_tapadl.description import short_hash
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.inference.pictures import colour
 
@@ -26,6 +27,10 @@ class Photo(NamedTuple):
     name: str  # seeds its corruption, as in the benchmarks
     read: Callable[[], np.ndarray]
     truth: Callable[[], np.ndarray] | None = None  # its label, in colour
+
+    def identity(self) -> tuple[str, str | None]:
+        """Its name, and a hash of its file. An image without a file is named by a hash."""
+        return Path(self.name).name, short_hash(self.name) if Path(self.name).is_file() else None
 
 
 def of_test_set(cfg: Config, root: str | Path | None, split: str | None, most: int) -> tuple[str, list[Photo]]:

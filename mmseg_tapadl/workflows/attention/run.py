@@ -9,8 +9,8 @@ from tqdm import tqdm
 
 from mmseg_tapadl.analysis.attention.findings import Findings, Measured, measured
 from mmseg_tapadl.corruptions import PROTOCOLS, corrupt
-from mmseg_tapadl.engine.distributed import on_every_rank
 from mmseg_tapadl.inference.pictures import colour
+from mmseg_tapadl.ranks import on_every_rank
 from mmseg_tapadl.workflows.attention.photos import Photo
 from mmseg_tapadl.workflows.attention.subject import Change, Subject
 

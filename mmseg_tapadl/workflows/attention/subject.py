@@ -44,20 +44,20 @@ class Subject:
         """Also gives the two inputs as RGB pixels. A sliding-window model gets the photo's middle window."""
         model, pixels = self.model, photo.read()
         if isinstance(model, Classifier):
-            levels = _changed_after_cropping(model, pixels, photo.name, change)
+            bgr = _changed_after_cropping(model, pixels, photo.name, change)
         else:
             both = pixels, change(pixels, photo.name)
-            levels = torch.stack([model.prepare(each[..., ::-1], photo.name)[1][0].levels for each in both])
+            bgr = torch.stack([model.prepare(each[..., ::-1], photo.name)[1][0].bgr for each in both])
         settings = getattr(model.module, "test_cfg", None) or {}
         if settings.get("mode") == "slide":
             height, width = settings["crop_size"]
-            top, left = max(levels.shape[2] - height, 0) // 2, max(levels.shape[3] - width, 0) // 2
-            levels = levels[..., top : top + height, left : left + width]
-        pair = pad(model.normalise(levels.to(model.device)), 1 if self.classifier else model.multiple)
+            top, left = max(bgr.shape[2] - height, 0) // 2, max(bgr.shape[3] - width, 0) // 2
+            bgr = bgr[..., top : top + height, left : left + width]
+        pair = pad(model.normalise(bgr.to(model.device)), 1 if self.classifier else model.multiple)
         probe = Probe(self._backbone, pair, self.pictured if picture else None)
         if not all(layer.stability.isfinite().all() for layer in probe.layers.values()):
             raise InputError(f"The attention of {self.name} on {photo.name} is not finite. Check the weights.")
-        shown = (levels if getattr(model, "reads_rgb", False) else levels.flip(1)).permute(0, 2, 3, 1).numpy()
+        shown = (bgr if getattr(model, "reads_rgb", False) else bgr.flip(1)).permute(0, 2, 3, 1).numpy()
         if shown.dtype != np.uint8:  # the pipeline has normalised it
             shown = np.interp(shown, (shown.min(), shown.max()), (0, 255)).astype(np.uint8)
         return probe, shown

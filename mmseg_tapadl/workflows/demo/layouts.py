@@ -11,7 +11,7 @@ from mmseg_tapadl.workflows.demo.weather import CONDITIONS
 
 
 def write_clean(root: Path, counts: dict[str, int], size: tuple[int, int] = SIZE) -> None:
-    """`counts` gives the photos of each split, and `size` their (width, height)."""
+    """`counts` gives the images of each split, and `size` their (width, height)."""
     for seed, (split, count) in enumerate(counts.items()):
         for number in range(count):
             photo, label = draw_street(np.random.default_rng([seed, number]))
@@ -31,6 +31,8 @@ def write_adverse(root: Path, count: int) -> None:
 
 
 def _save(pixels: np.ndarray, path: Path, size: tuple[int, int] = SIZE) -> None:
+    if path.exists():
+        return
     picture = Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
     with atomic_write(path) as partial:
         picture.resize(size, Image.Resampling.NEAREST).save(partial, "png")
