@@ -15,7 +15,7 @@ from mmseg_tapadl.datasets.faults import NoPhotos
 from mmseg_tapadl.devices import usable_workers
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.text import grid
-from mmseg_tapadl.workflows.check_data import Survey, datasets_of, survey
+from mmseg_tapadl.workflows.check_data import Survey, datasets_of, shared_images, survey
 
 _MOST_FAULTS = 30
 
@@ -42,18 +42,20 @@ def run(args: argparse.Namespace) -> None:
 def _check(cfg: Config, root: str | None, args: argparse.Namespace, workers: int) -> list[str]:
     if args.config:
         check_config(cfg, training=all(map(cfg.get, ("model", "train_dataloader", "train_cfg", "optim_wrapper"))))
-    faults = []
+    faults, surveys = [], []
     for dataset in datasets_of(cfg, root, args.split):
         try:
             with DefaultScope.overwrite_default_scope("mmseg"):
                 found = survey(dataset, workers)
             _show(found)
+            surveys.append(found)
             faults += found.faults
             if cfg.get("model"):
                 check_class_count(cfg.to_dict(), len(found.samples.classes))
         except InputError as error:
             optional = isinstance(error, NoPhotos) and not (args.config or args.split) and dataset["split"] == "train"
             faults += [] if optional else [str(error)]
+    faults += shared_images(surveys)
     if args.config and not (faults or args.split):
         set_data_root(cfg, root)
         check_training_data(cfg)
@@ -65,6 +67,8 @@ def _show(found: Survey) -> None:
     sizes = ", ".join(f"{count} of {width} × {height}" for (width, height), count in found.sizes.most_common(3))
     others = f" and {len(found.sizes) - 3} other sizes" if len(found.sizes) > 3 else ""
     print(f"{samples.title} in {samples.root}, {samples.split}: {len(samples)} images ({sizes}{others})")
+    for name, reason in samples.left_out.items():
+        print(f"Left out {name}: {reason}")
     if samples.conditions:
         print(", ".join(f"{name}: {len(indices)}" for name, indices in samples.conditions.items()))
     print(f"Not an official set: {found.unofficial}." if found.unofficial else "This is the official set.")

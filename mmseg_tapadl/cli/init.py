@@ -12,6 +12,7 @@ from mmseg_tapadl.datasets.exports import FORMATS
 from mmseg_tapadl.datasets.exports.export import BOXES, OVERLAPS
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.files import atomic_write
+from mmseg_tapadl.outputs import check_output_file
 from mmseg_tapadl.workflows.init.config_text import config_text
 from mmseg_tapadl.workflows.init.exported import plan_export
 from mmseg_tapadl.workflows.init.models import MODELS
@@ -22,7 +23,7 @@ from mmseg_tapadl.workflows.init.published import PUBLISHED, find_published, pla
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", metavar="DATA", help="the folder into which the export was unpacked")
     parser.add_argument("--out", required=True, metavar="FILE.py", help="the config to write")
-    parser.add_argument("--force", action="store_true", help="replace that file if it exists")
+    parser.add_argument("--overwrite", "--force", action="store_true", help="replace that file if it exists")
     models = " ".join(f"{name}: {model.about}" for name, model in MODELS.items())
     parser.add_argument("--model", choices=MODELS, default="dinov2", help=f"{models} (default: dinov2)")
     files = parser.add_argument_group("where the files cannot be told from the layout")
@@ -31,15 +32,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     files.add_argument("--labels", metavar="PATH", help="the labels' folder, or one JSON file of several")
     files.add_argument("--bit-depth", type=int, metavar="N", help="how many bits of a 16-bit photo hold data")
     labels = parser.add_argument_group("classes")
-    labels.add_argument("--classes", nargs="+", metavar="NAME", help="their names in order, or a file of them")
+    labels.add_argument("--classes", nargs="+", metavar="NAME", help="their names in order, or VALUE=NAME, or a file")
+    labels.add_argument("--first-value", type=int, choices=[0, 1], help="the mask value of the first name in the list")
     labels.add_argument("--ignore", nargs="+", default=(), metavar="NAME", help="classes or mask values to leave out")
     labels.add_argument(
         "--unlabelled",
         choices=["background", "ignore"],
-        help="what becomes of the pixels that no shape covers (default: ignore, if they are under a quarter of all)",
+        help="what becomes of the pixels that no shape covers (default: background, but thin gaps are ignored)",
     )
-    labels.add_argument("--overlap", choices=OVERLAPS, help="which shape wins (default: LabelMe later, COCO smaller)")
-    labels.add_argument("--boxes", choices=BOXES, help="what becomes of a COCO box that has no outline")
+    labels.add_argument("--overlap", choices=OVERLAPS, help="which shape wins (default: LabelMe later, else smaller)")
+    labels.add_argument("--boxes", choices=BOXES, help="what becomes of a box that has no outline")
     validation = parser.add_argument_group("validation")
     validation.add_argument(
         "--conditions",
@@ -48,7 +50,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="folders, or NAME=PATTERN, to score apart (default: those with names such as day, night or rain)",
     )
     validation.add_argument(
-        "--val-share", type=_share, default=0.2, metavar="SHARE", help="to hold out if there is no split (default: 0.2)"
+        "--val-share", type=_share, metavar="SHARE", help="to hold out if there is no split (default: 0.2)"
+    )
+    validation.add_argument(
+        "--drop-shared", action="store_true", help="leave out the training images of which another split has a copy"
     )
 
 
@@ -56,14 +61,18 @@ def run(args: argparse.Namespace) -> None:
     out, root = Path(args.out).expanduser(), Path(os.path.abspath(os.path.expanduser(args.data)))
     if out.suffix != ".py":
         raise InputError(f"--out must name a file that ends in .py, not {out}.")
-    if os.path.lexists(out) and not args.force:
-        raise InputError(f"{out} exists. Choose another --out, or add --force to replace it.")
+    check_output_file(out, args.overwrite)
     request = Request(**{field.name: getattr(args, field.name) for field in fields(Request)})
     with DefaultScope.overwrite_default_scope("mmseg"):
         name = args.format or find_published(root)
         plan = plan_published(name, root, request) if name in PUBLISHED else plan_export(root, request)
+    text = config_text(plan, args.model, request.record)
+    if plan.record:
+        check_output_file(request.record, args.overwrite or plan.keeps_record)
+        plan.record.write(request.record)
+        plan.findings.append(f"Wrote {request.record}, which records the splits. Keep it beside the config.")
     with atomic_write(out) as partial:
-        partial.write_text(config_text(plan, args.model), "utf-8")
+        partial.write_text(text, "utf-8")
     print(f"Read {plan.dataset['data_root']} as {plan.title}.", *plan.findings, MODELS[args.model].about, sep="\n")
     print(f"Wrote {out}. Train it with: mmseg-tapadl train {shlex.quote(str(out))}")
 

@@ -10,7 +10,7 @@ from mmseg_tapadl.errors import InputError
 
 OTHER = "other"  # for the photos that no declared condition takes
 UNKNOWN = "unknown"  # for a photo whose data set has conditions, but does not tell its own
-Rule = str | Sequence[str] | Mapping[str, Any]
+Rule = str | Sequence[str | Sequence] | Mapping[str, Any]
 
 
 def places(rule: Rule | None) -> dict[str, Mapping[str, str]]:
@@ -61,9 +61,10 @@ def _patterns(rule: Rule) -> dict[str, list[str]]:
     if not isinstance(names, Sequence | Mapping):
         raise InputError(f'`conditions` must be "subfolders", a list of folder names or a dict, not {rule!r}.')
     patterns = {}
-    for name in names:
+    for entry in names.items() if isinstance(names, Mapping) else names:
+        is_pair = isinstance(entry, list | tuple) and len(entry) == 2
+        name, given = entry if is_pair else (entry, glob.escape(str(entry)))
         _check_name(name)
-        given = rule[name] if isinstance(rule, Mapping) else glob.escape(name)
         patterns[name] = [nfc(str(each)) for each in (given if isinstance(given, list | tuple) else [given])]
     return patterns
 

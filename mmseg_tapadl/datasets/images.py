@@ -17,6 +17,7 @@ MAX_SIDE = 32_000  # OpenCV indexes some images with 16 bits
 MAX_RATIO = 256  # a thinner photo has no row left after a pipeline's resize
 _HEIF_SUFFIXES = (".heic", ".heif")
 PHOTO_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", *_HEIF_SUFFIXES)
+MASK_SUFFIXES = (*PHOTO_SUFFIXES, ".gif", ".pbm", ".pgm", ".ppm", ".tga")
 
 
 def read_photo(path: str | Path, bit_depth: int | None = None) -> np.ndarray:

@@ -94,7 +94,20 @@ class Colours(LabelSource):
 
 def load_label(info: Mapping[str, Any], num_classes: int) -> np.ndarray:
     """(H, W) uint8 classes of one image of a data set, with `IGNORE` for the pixels that do not count."""
-    return read_label(info["seg_map_path"], label_table(info, num_classes), info.get("label_source"))
+    label = read_label(info["seg_map_path"], label_table(info, num_classes), info.get("label_source"))
+    if "gap_class" in info:
+        label[thin_parts(label == info["gap_class"])] = IGNORE
+    return label
+
+
+def thin_parts(area: np.ndarray) -> np.ndarray:
+    """The pixels of an (H, W) mask that no square within it covers, whose side is 2% of the short side, or 5."""
+    side = max(5, round(0.02 * min(area.shape))) | 1
+    square = np.ones((side, side), np.uint8)
+    solid = cv2.morphologyEx(
+        area.view(np.uint8), cv2.MORPH_OPEN, square, borderType=cv2.BORDER_CONSTANT, borderValue=[0]
+    )
+    return area & (solid == 0)
 
 
 def pixels_by_class(label: np.ndarray, num_classes: int) -> np.ndarray:
@@ -103,7 +116,8 @@ def pixels_by_class(label: np.ndarray, num_classes: int) -> np.ndarray:
 
 
 def label_identity(info: Mapping[str, Any]) -> str:
-    return (info.get("label_source") or Numbers()).identity(info["seg_map_path"])
+    identity = (info.get("label_source") or Numbers()).identity(info["seg_map_path"])
+    return f"{identity} gaps {info['gap_class']}" if "gap_class" in info else identity
 
 
 def stored_values(path: str | Path) -> np.ndarray:

@@ -162,14 +162,14 @@ def existing(path: str | Path) -> str:
     return next(filter(os.path.exists, spellings), str(path))
 
 
-def read_lines(path: str | Path) -> list[str]:
-    """The stripped lines of a user's text file. Blank ones are kept, so that an error can give a line's number."""
+def read_lines(path: str | Path, strip: bool = True) -> list[str]:
+    """The lines of a user's text file. Blank ones are kept, so that an error can give a line's number."""
     try:
         data = Path(path).expanduser().read_bytes()
         text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
     except (OSError, UnicodeError) as error:
         raise InputError(f"{path} cannot be read ({error}). It must be a text file in UTF-8.") from None
-    return [line.strip() for line in text.splitlines()]
+    return [line.strip() if strip else line for line in text.splitlines()]
 
 
 def evenly_spaced(count: int, most: int | None) -> Sequence[int]:

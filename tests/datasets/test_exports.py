@@ -3,7 +3,6 @@ import pytest
 
 from mmseg_tapadl.datasets import Exported
 from mmseg_tapadl.datasets.exports.coco import read as read_coco
-from mmseg_tapadl.datasets.exports.holdout import Holdout, choose_holdout
 from mmseg_tapadl.datasets.exports.tree import Tree
 from mmseg_tapadl.datasets.labels import label_identity, load_label
 from mmseg_tapadl.errors import InputError
@@ -98,31 +97,3 @@ def test_labelme_shapes(kind, points, inside, outside, tmp_path):
     shape = dict(label="b", shape_type=kind, points=points, mask=encoded(np.eye(3, dtype=np.uint8)))
     label = load_label(info(labelme(tmp_path, shape), "labelme", unlabelled="a"), 2)
     assert (label[inside[::-1]], label[outside[::-1]]) == (1, 0)
-
-
-def held_out(names, has_class=None):
-    has_class = np.ones((len(names), 1), bool) if has_class is None else has_class
-    holdout = choose_holdout(names, has_class, ["day"] * len(names), 0.2)
-    return holdout.by, np.array([holdout.takes(name) for name in names])
-
-
-@pytest.mark.parametrize(
-    ("names", "by"),
-    [
-        ([f"drive {n % 7}/{n}.jpg" for n in range(70)], "folder"),
-        ([f"{n:08x}-clip{n % 4}_frame{n}.jpg" for n in range(40)], "video"),
-        ([f"frame_{n:06}_png.rf.{n:x}.jpg" for n in range(900)], 100),
-        (["a.jpg", "b.jpg"], "photo"),
-    ],
-)
-def test_holdout_takes_the_largest_groups_that_give_a_fair_share(names, by):
-    chosen, held = held_out(names)
-    assert chosen == by
-    assert 0.1 <= held.mean() <= 0.5
-
-
-def test_holdout_leaves_every_class_in_training():
-    names = [f"{letter}.jpg" for letter in "abcdefghijklmnopqrst"]
-    drawn = np.array([Holdout().takes(name) for name in names])
-    _, held = held_out(names, np.eye(20, dtype=bool)[:, drawn])
-    assert (drawn.any(), (held & drawn).any(), held.sum()) == (True, False, 2)

@@ -6,14 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from mmengine.registry import DefaultScope
 from PIL import Image
 
 from mmseg_tapadl.cli import main
-from mmseg_tapadl.config import load_config
 from mmseg_tapadl.datasets import read_photo
 from mmseg_tapadl.datasets.check import check_training_data
-from mmseg_tapadl.datasets.labels import load_label
 from mmseg_tapadl.datasets.samples import Samples
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.evaluation import read_result
@@ -21,8 +18,12 @@ from mmseg_tapadl.workflows.init.models import MODELS
 from tests import exporters, layouts
 from tests.exporters import scenes, write
 from tests.layouts import CLASSES, save
+from tests.workflows.inits import init, labels, names, samples
+
+pytestmark = pytest.mark.usefixtures("here")
 
 SPLIT = scenes(train=["0", "1", "2", "é 3"], val=["0", "1"])
+IGNORE_GAPS = ("--unlabelled", "ignore")
 WRITERS = {
     "masks": exporters.masks,
     "split first": partial(exporters.masks, photos="{}/images", labels="{}/labels"),
@@ -38,36 +39,6 @@ WRITERS = {
 }
 
 
-@pytest.fixture(autouse=True)
-def here(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("TORCH_HOME", str(tmp_path / "cache"))
-    with DefaultScope.overwrite_default_scope("mmseg"):
-        yield
-
-
-@pytest.fixture
-def data(tmp_path):
-    return tmp_path / "data"
-
-
-def init(root, *flags, model="nano"):
-    main(["init", str(root), "--out", "my.py", "--force", "--model", model, "--debug", *map(str, flags)])
-    return load_config("my.py")
-
-
-def samples(cfg, split):
-    return Samples(dict(cfg.val_dataloader.dataset, split=split))
-
-
-def labels(cfg, split="all"):
-    return [load_label(info, len(cfg.classes)) for info in samples(cfg, split).infos]
-
-
-def names(cfg, split):
-    return {info["name"] for info in samples(cfg, split).infos}
-
-
 def edit(path, change):
     content = json.loads(path.read_text())
     change(content)
@@ -81,7 +52,7 @@ def contents(root):
 @pytest.mark.parametrize("layout", WRITERS)
 def test_export_gives_the_same_photos_and_labels(layout, data):
     before = contents(WRITERS[layout](data / "unpacked", SPLIT))
-    cfg = init(data)
+    cfg = init(data, *IGNORE_GAPS * layout.startswith(("cvat", "coco", "labelme")))
     assert check_training_data(cfg).classes == list(CLASSES)
     for split in ("train", "val"):
         expected = [row for row in SPLIT if row[0] == split]
@@ -93,7 +64,7 @@ def test_export_gives_the_same_photos_and_labels(layout, data):
 
 def test_export_is_trained_scored_and_reported_like_plain_folders(data, tmp_path, monkeypatch):
     rows = scenes(train=["day/0", "night/1", "day/2", "night/3"], val=["day/4", "night/5"])
-    init(exporters.coco(data, rows))
+    init(exporters.coco(data, rows), *IGNORE_GAPS)
     (tmp_path / "elsewhere").mkdir()
     monkeypatch.chdir(tmp_path / "elsewhere")
     main(["train", "../my.py", "--cfg-options", "train_cfg.max_iters=2", "train_cfg.val_interval=2"])
@@ -110,7 +81,7 @@ def test_export_is_trained_scored_and_reported_like_plain_folders(data, tmp_path
 
 @pytest.mark.parametrize("model", MODELS)
 def test_each_model_gets_the_classes_and_a_crop_that_fits(model, data):
-    cfg = init(exporters.cvat(data, SPLIT), model=model)
+    cfg = init(exporters.cvat(data, SPLIT), *IGNORE_GAPS, model=model)
     assert (cfg.model.decode_head.num_classes, cfg.palette[0]) == (5, [128, 64, 128])
     item = Samples(cfg.train_dataloader.dataset)
     assert max(item.finish(item.photo(0))["inputs"].shape[1:]) <= cfg.model.data_preprocessor.size[0] <= cfg.scale[1]
@@ -123,12 +94,12 @@ def test_scale_follows_the_photos():
 
 def test_class_names_stay_text(data):
     odd = ['a"); raise SystemExit #', "{{ fileDirname }} {{$HOME:x}} {{_base_.x}}", "c:\\new 'é'", "two\nlines", "7"]
-    assert init(exporters.coco(data, SPLIT, odd)).classes == odd
+    assert init(exporters.coco(data, SPLIT, odd), *IGNORE_GAPS).classes == odd
 
 
 def test_existing_file_is_kept(data):
     write(Path("my.py"), "mine")
-    with pytest.raises(SystemExit, match=r"my\.py exists.*--force"):
+    with pytest.raises(SystemExit, match=r"my\.py exists.*--overwrite"):
         main(["init", str(exporters.masks(data, SPLIT)), "--out", "my.py"])
     assert Path("my.py").read_text() == "mine"
 
@@ -220,7 +191,7 @@ def test_cvat_tasks_without_photos_are_matched_by_name(data, tmp_path):
         shutil.rmtree(data / task / "JPEGImages")
     with pytest.raises(InputError, match=r"--photos\. 6 files"):
         init(data)
-    assert np.array_equal(labels(init(data, "--photos", "shots")), [row[3] for row in day + night])
+    assert np.array_equal(labels(init(data, "--photos", "shots", *IGNORE_GAPS)), [row[3] for row in day + night])
 
 
 @pytest.mark.parametrize("layout", ["masks", "voc"])
@@ -246,7 +217,7 @@ def test_lists_as_windows_and_macos_save_them(data):
         text = unicodedata.normalize("NFD", path.read_text("utf-8"))
         path.write_bytes(f"{text}\n\n".replace("\n", "\r\n").encode("utf-8-sig"))
     save(SPLIT[0][2], data / "SegmentationClass/@eaDir/thumb.png")
-    cfg = init(data)
+    cfg = init(data, *IGNORE_GAPS)
     assert (cfg.classes[0], len(names(cfg, "train")), len(names(cfg, "val"))) == ("a: b", 4, 2)
 
 
@@ -324,6 +295,7 @@ def test_split_is_the_same_in_every_format_and_keeps_videos_whole(tmp_path):
     rows = scenes(all=[f"{light}/drive{drive}_{n}" for light in ("day", "night") for drive in "abc" for n in (1, 2)])
     held = []
     for layout in ("masks", "cvat", "coco from cvat", "labelme"):
+        Path("my.holdout.json").unlink(missing_ok=True)
         cfg = init(WRITERS[layout](tmp_path / layout.replace(" ", ""), rows))
         held.append(names(cfg, "val"))
     assert held[1:] == held[:-1]

@@ -11,7 +11,8 @@ from PIL import ImageColor
 
 from mmseg_tapadl.datasets.exports.drawing import Size, draw_coco
 from mmseg_tapadl.datasets.exports.export import Export, Item, clean, missing_photo
-from mmseg_tapadl.datasets.exports.shapes import MALFORMED, Shapes, pack, read_json, stamp, stated_size
+from mmseg_tapadl.datasets.exports.json_files import read_bytes, read_json, stamp
+from mmseg_tapadl.datasets.exports.shapes import MALFORMED, Shapes, pack, stated_size
 from mmseg_tapadl.datasets.exports.tree import Tree, place_of, split_named
 from mmseg_tapadl.datasets.faults import refuse_each
 from mmseg_tapadl.datasets.labels import Colour
@@ -60,8 +61,7 @@ def read(tree: Tree) -> Export | None:
 
 def _may_be_coco(path: Path) -> bool:
     """False for LabelMe's files, of which there may be thousands with a photo inside each."""
-    with path.open("rb") as file:
-        return b'"shapes"' not in file.read(256)
+    return b'"shapes"' not in read_bytes(path, 256)
 
 
 @lru_cache(maxsize=8)
@@ -74,7 +74,12 @@ def _parse(path: Path, _stamp: tuple) -> _File | None:
         by_image = defaultdict(list)
         for annotation in data["annotations"]:
             if not isinstance(annotation, _Annotation):
-                raise ValueError("an annotation lacks `image_id` or `category_id`, as those of panoptic files do")
+                if "segments_info" in annotation:
+                    raise InputError(
+                        f"{path} is panoptic COCO, which cannot be read. Export the labels as COCO instances "
+                        "(polygons), or as masks of class numbers."
+                    )
+                raise ValueError("an annotation lacks `image_id` or `category_id`")
             by_image[annotation.image].append(annotation)
         images, categories = _by_id(data["images"], "images"), _by_id(data["categories"], "categories")
         if strays := by_image.keys() - images.keys():

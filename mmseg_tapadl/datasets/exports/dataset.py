@@ -2,21 +2,28 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
 from typing import Any
 
+from mmengine.logging import print_log
 from mmseg.registry import DATASETS
 
 from mmseg_tapadl.datasets.base import CheckedDataset
-from mmseg_tapadl.datasets.exports import coco, cvat, labelme, masks, voc
+from mmseg_tapadl.datasets.conditions import declare, places
+from mmseg_tapadl.datasets.exports import coco, cvat, labelme, masks, voc, yolo
 from mmseg_tapadl.datasets.exports.export import Export, Item, Rules
 from mmseg_tapadl.datasets.exports.holdout import Holdout
-from mmseg_tapadl.datasets.exports.legends import table_reading
+from mmseg_tapadl.datasets.exports.legends import NAME_LISTS, TABLES, table_reading
+from mmseg_tapadl.datasets.exports.split_record import SplitRecord
 from mmseg_tapadl.datasets.exports.tree import Tree
+from mmseg_tapadl.datasets.exports.unsupported import name_unsupported
 from mmseg_tapadl.datasets.faults import NoPhotos, refuse_each
+from mmseg_tapadl.datasets.search import describe_left_out
 from mmseg_tapadl.errors import InputError, check_choice, naming_mistakes
 
 # Each has a `TITLE` and `read(tree)`, which gives None for another format. The first that fits is the format.
-FORMATS: dict[str, Any] = dict(cvat=cvat, voc=voc, coco=coco, labelme=labelme, masks=masks)
+FORMATS: dict[str, Any] = dict(cvat=cvat, voc=voc, coco=coco, labelme=labelme, yolo=yolo, masks=masks)
 
 
 @DATASETS.register_module()
@@ -26,11 +33,12 @@ class Exported(CheckedDataset):
     Args:
         format: a key of `FORMATS`.
         photos, labels: their folders, from the root, where they cannot be found. `labels` may be one JSON file.
-        holdout: the settings of a `Holdout`, which takes the split val out of the training photos.
+        holdout: takes the split val out of the training images: the file of a `SplitRecord`, or a `Holdout`'s settings.
         unlabelled: the class of the pixels that no shape covers. None ignores them.
-        rename: name in the labels -> class, or None to ignore its pixels.
+        thin_gaps: "ignore" leaves the thin parts of the class `unlabelled` out of it.
+        rename: name in the labels -> class, or None to ignore its pixels. It is a dict or a list of pairs.
         overlap: whether the "later" or the "smaller" of two shapes gets the pixels that both cover.
-        boxes: whether to "fill" or to "ignore" a COCO box that has no outline.
+        boxes: whether to "fill" or to "ignore" a box that has no outline.
         label_table: pairs of a mask's value or colour and its class's number, where no file of the export gives them.
         listed: the export's own list of names, for masks of class numbers. An export with another list is refused.
     """
@@ -41,9 +49,10 @@ class Exported(CheckedDataset):
         format: str,
         photos: str | None = None,
         labels: str | None = None,
-        holdout: Mapping[str, Any] | None = None,
+        holdout: str | Mapping[str, Any] | None = None,
         unlabelled: str | None = None,
-        rename: Mapping[str, str | None] | None = None,
+        thin_gaps: str | None = None,
+        rename: Mapping[str, str | None] | Sequence[tuple[str, str | None]] | None = None,
         overlap: str | None = None,
         boxes: str | None = None,
         label_table: Sequence[Sequence] = (),
@@ -52,26 +61,29 @@ class Exported(CheckedDataset):
     ) -> None:
         check_choice("format", format, FORMATS)
         self.format, self.folders, self.listed = format, (photos, labels), listed
-        self.settings = unlabelled, rename or {}, overlap, boxes
-        with naming_mistakes("`holdout` or `label_table`"):
-            self.holdout = None if holdout is None else Holdout(**holdout)
+        self.conditions = None if places(kwargs.get("conditions")) else kwargs.pop("conditions", None)
+        self.thin_gaps = thin_gaps
+        if thin_gaps is not None:
+            check_choice("thin_gaps", thin_gaps, ["ignore"])
+        with naming_mistakes("`holdout`, `rename` or `label_table`"):
+            self.settings = unlabelled, dict(rename or {}), overlap, boxes
+            self.holdout = Holdout(**holdout) if isinstance(holdout, Mapping) else holdout and Path(holdout)
             self.table = {key if isinstance(key, int) else tuple(key): int(number) for key, number in label_table}
         super().__init__(*args, **kwargs)
 
     def find_images(self) -> list[dict]:
         check_choice("split", self.split, ("train", "val", "test", "all"))
-        export = read_export(Tree(self.data_root, *self.folders), self.format)[1]
-        splits = self._splits(export.items)
+        tree = Tree(self.data_root, *self.folders, chosen=True)
+        export = read_export(tree, self.format)[1]
+        self.report_left_out(tree, export)
         items = [
-            (item, split) for item, split in zip(export.items, splits, strict=True) if self.split in (split, "all")
+            (item, split)
+            for item, split in zip(export.items, self._splits(export.items, tree), strict=True)
+            if self.split in (split, "all")
         ]
         if not items:
-            cure = (
-                "set `holdout=dict(share=0.2)` in each loader's data set"
-                if self.split == "val"
-                else "check --data-root"
-            )
-            raise NoPhotos(f"{self.data_root} has no photo in the split {self.split}. Use `--split all`, or {cure}.")
+            cure = "write a config for it with `mmseg-tapadl init`" if self.split == "val" else "check --data-root"
+            raise NoPhotos(f"{self.data_root} has no image in the split {self.split}. Use `--split all`, or {cure}.")
         rules = Rules(self._metainfo["classes"], *self.settings)
         readings: dict[int, dict] = {id(None): table_reading(self.table) if self.table else {}}
 
@@ -82,16 +94,22 @@ class Exported(CheckedDataset):
         if self.labelled:
             self._require_same_list(export)
             refuse_each(export.items, read)  # those of all splits, so that an error counts them all
+        gaps = dict(gap_class=rules.background) if self.thin_gaps else {}
         apart = len({os.path.splitext(item.name)[0] for item, _ in items}) < len(items)
-        return [
-            dict(
-                img_path=str(item.photo),
-                name=f"{item.split or split}/{item.name}" if apart else item.name,
-                subset=split,
-            )
-            | (dict(readings[id(item.content)], seg_map_path=str(item.label)) if self.labelled else {})
+        infos = [
+            dict(img_path=str(item.photo), name=f"{item.split or split}/{item.name}" if apart else item.name)
+            | (dict(readings[id(item.content)], **gaps, seg_map_path=str(item.label)) if self.labelled else {})
             for item, split in items
         ]
+        if self.conditions:  # each must be in some split, but none need be in this one
+            every = [dict(name=item.name) for item in export.items]
+            declare(every, self.conditions, str(self.data_root), all_needed=self.split == "val")
+            declare(infos, self.conditions, str(self.data_root), all_needed=False)
+        return infos
+
+    def report_left_out(self, tree: Tree, export: Export) -> None:
+        if text := describe_left_out(unused_files(tree, export)):
+            _log_once(f"{tree.root}: {text}")
 
     def _require_same_list(self, export: Export) -> None:
         """Labels that name their classes are matched by those names, and need no list."""
@@ -103,13 +121,14 @@ class Exported(CheckedDataset):
                     "was only renamed, correct `listed` in the config."
                 )
 
-    def _splits(self, items: Sequence[Item]) -> list[str]:
-        """Photos that the export puts in no split are for training, and so are all of an export that has only one."""
-        named = {item.split for item in items}
+    def _splits(self, items: Sequence[Item], tree: Tree) -> list[str]:
+        """Images that the export puts in no split are for training. A `Holdout` also divides an export's only split."""
         splits = [item.split or "train" for item in items]
-        if self.holdout is None or ("val" in named and len(named) > 1):
+        if not self.holdout or (isinstance(self.holdout, Path) and self.split == "all"):
             return splits
-        pool = splits[0] if len(named) == 1 else "train"
+        if isinstance(self.holdout, Path):
+            return SplitRecord.read(self.holdout.expanduser()).sides(items, tree.wrapping, self.reading.bit_depth)
+        pool = splits[0] if len(set(splits)) == 1 else "train"
         return [
             split if split != pool else "val" if self.holdout.takes(item.name) else "train"
             for item, split in zip(items, splits, strict=True)
@@ -121,8 +140,22 @@ def read_export(tree: Tree, format: str | None = None) -> tuple[str, Export]:
     for name in [format] if format else FORMATS:
         if (export := FORMATS[name].read(tree)) and export.items:
             return name, export
+    if message := name_unsupported(tree):
+        raise InputError(message)
     sought = FORMATS[format].TITLE if format else ", ".join(reader.TITLE for reader in FORMATS.values())
     raise InputError(
-        f"Looked for {sought} in {tree.label_root}, and found none. Name the folder that holds both the photos and "
-        "the labels, or give `init` their folders with --photos and --labels."
+        f"Looked for {sought} in {tree.label_root}, and found none. Name the folder that holds both the images and "
+        f"the labels, or give `init` their folders with --photos and --labels. {describe_left_out(tree.unused(()))}"
     )
+
+
+def unused_files(tree: Tree, export: Export) -> list[str]:
+    """The files that are neither an image with a label, nor its label, nor a list of the classes or the splits."""
+    used = {path for item in export.items for path in (item.photo, item.label)}
+    lists = (*NAME_LISTS, *TABLES, "data.yaml")
+    return [name for name in tree.unused(used) if os.path.basename(name) not in lists and "ImageSets/" not in name]
+
+
+@cache
+def _log_once(text: str) -> None:
+    print_log(text, "current")

@@ -29,8 +29,6 @@ class Rules:
     boxes: str | None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.rename, Mapping):
-            raise InputError(f"`rename` must be a dict from a name in the labels to a class, not {self.rename!r}.")
         settings = [("unlabelled", self.unlabelled, self.classes), ("overlap", self.overlap, OVERLAPS)]
         settings += [("boxes", self.boxes, BOXES), *(("rename", name, self.classes) for name in self.rename.values())]
         for setting, value, choices in settings:

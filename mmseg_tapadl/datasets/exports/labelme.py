@@ -10,8 +10,9 @@ import torch
 
 from mmseg_tapadl.datasets.exports.drawing import Size, draw_labelme
 from mmseg_tapadl.datasets.exports.export import Export, Item, clean, missing_photo
+from mmseg_tapadl.datasets.exports.json_files import read_json, stamp
 from mmseg_tapadl.datasets.exports.legends import find_names
-from mmseg_tapadl.datasets.exports.shapes import MALFORMED, Shapes, pack, read_json, stamp, stated_size
+from mmseg_tapadl.datasets.exports.shapes import MALFORMED, Shapes, pack, stated_size
 from mmseg_tapadl.datasets.exports.tree import Tree, place_of
 from mmseg_tapadl.datasets.faults import refuse_each
 from mmseg_tapadl.datasets.search import nfc
@@ -46,7 +47,10 @@ def read(tree: Tree) -> Export | None:
     refuse_each(tree.label_files(".json"), add)
     if not items:
         return None
-    declared = find_names(tree.root) or sorted(names - {"_background_"})
+    lists = filter(
+        None, (find_names(folder, tree.root) for folder in dict.fromkeys(item.label.parent for item in items))
+    )
+    declared = [name for _, own in lists for name in own] or sorted(names - {"_background_"})
     return Export(items, dict.fromkeys(name for name in declared if name != "__ignore__"), has_gaps=True)
 
 

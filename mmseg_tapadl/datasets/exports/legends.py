@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from mmseg_tapadl.datasets.exports.export import Content, Rules, clean
+from mmseg_tapadl.datasets.faults import refuse
 from mmseg_tapadl.datasets.images import IGNORE, opened
 from mmseg_tapadl.datasets.labels import Colour, Colours
 from mmseg_tapadl.datasets.search import read_lines
@@ -16,7 +17,7 @@ from mmseg_tapadl.errors import InputError
 NAME_LISTS = ("classes.txt", "class_names.txt", "labels.txt")
 TABLES = ("labelmap.txt", "_classes.csv", "class_dict.csv")
 _COLOURED = re.compile(r"(.+):\s*(\d+)\s*,\s*(\d+)\s*,\s*(\d+)\s*(?::[^:]*){0,2}")
-_VOC_BORDER = (224, 224, 192)
+VOC_BORDER = (224, 224, 192)
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Legend(Content):
     def reading(self, label: Path, rules: Rules) -> dict[str, Any]:
         classes = {key: rules.number(name, self.path) for key, name in zip(self.keys, self.names, strict=True)}
         if isinstance(next(iter(classes)), tuple):
-            classes = {_VOC_BORDER: IGNORE} | classes
+            classes = {VOC_BORDER: IGNORE} | classes
             if "background" not in self.colours:
                 classes.setdefault((0, 0, 0), rules.background)
         return table_reading(classes)
@@ -55,8 +56,24 @@ def find_legend(masks: Sequence[Path], root: Path) -> Legend | None:
     return None
 
 
-def find_names(root: Path) -> list[str]:
-    return next((read_names(root / name) for name in NAME_LISTS if (root / name).is_file()), [])
+def find_names(folder: Path, root: Path) -> tuple[Path, list[str]] | None:
+    """The nearest list of names from `folder` up to `root`, and its lines."""
+    above = [each for each in (folder, *folder.parents) if each.is_relative_to(root)] or [root, folder]
+    paths = (each / name for each in above for name in NAME_LISTS)
+    return next(((path, read_names(path)) for path in paths if path.is_file()), None)
+
+
+def shared_names(folders: Iterable[Path], root: Path) -> list[str]:
+    """The one list of names for folders of masks that hold class numbers. Some may have only its beginning."""
+    lists = dict(filter(None, (find_names(folder, root) for folder in folders)))
+    longest = max(lists, key=lambda path: len(lists[path]), default=root)
+    refuse(
+        f"{path} and {longest} list their classes differently, so a number in the masks has two meanings. "
+        "Export both with one list."
+        for path, names in lists.items()
+        if names != lists[longest][: len(names)]
+    )
+    return lists.get(longest, [])
 
 
 def read_names(path: Path) -> list[str]:

@@ -1,7 +1,6 @@
 """Labels that are shapes in a JSON file. They are drawn when they are needed, so nothing is converted or stored."""
 
 import hashlib
-import json
 import marshal
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -93,20 +92,3 @@ def pack(outline: Any) -> bytes:
 
 def stated_size(width: Any, height: Any) -> Size | None:
     return (int(width), int(height)) if width and height else None
-
-
-def read_json(path: Path, is_ours: Callable[[bytes], bool], **options: Any) -> Any:
-    """None for a file that is no JSON, unless it `is_ours`. Logs and settings may lie among the labels."""
-    data = path.read_bytes()
-    try:
-        return json.loads(data, **options)
-    except (ValueError, RecursionError) as error:
-        if is_ours(data):
-            raise InputError(f"{path} is not a whole JSON file in UTF-8 ({error}). Export it again.") from None
-        return None
-
-
-def stamp(path: Path) -> tuple[int, int]:
-    """Part of the key under which a parsed file is kept, since a run lists each split several times."""
-    status = path.stat()
-    return status.st_size, status.st_mtime_ns

@@ -4,15 +4,14 @@ import os
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cache, cached_property
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from mmseg_tapadl.datasets.class_lists import files_below
 from mmseg_tapadl.datasets.images import PHOTO_SUFFIXES
-from mmseg_tapadl.datasets.search import existing, is_litter, nfc
+from mmseg_tapadl.datasets.search import existing, is_litter, nfc, walk
 from mmseg_tapadl.errors import InputError
 
 _SPLITS = dict(train="train", training="train", val="val", valid="val", validation="val", test="test", testing="test")
@@ -21,6 +20,8 @@ _ROLES = {
     **dict.fromkeys(("mask", "label", "annotation", "annot", "ann", "gt", "segmentationclass"), "labels"),
 }
 _FILLERS = ("dir", "default", "set")
+_JOINED = re.compile(rf"\b({'|'.join(_SPLITS)})(?=(annot|annotation|mask|label)s?\b)")  # as in SegNet's `trainannot`
+RECORD_SUFFIX = ".holdout.json"
 
 
 class Place(NamedTuple):
@@ -34,28 +35,47 @@ class Place(NamedTuple):
     def stem(self) -> str:
         return os.path.splitext(self.name)[0]
 
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.split, self.stem
+
 
 class Tree:
     """`root`, or the folders `photos` and `labels` where the user names them. `labels` may also be one file.
 
-    A folder that only wraps another is skipped, so that a photo's name is the same however the export was unpacked.
+    A folder that only wraps another is skipped, so that an image's name is the same however the export was unpacked.
+    `wrapping` is the path of the skipped folders, with a slash after each. `chosen` says that the format is known.
     """
 
-    def __init__(self, root: str | Path, photos: str | Path | None = None, labels: str | Path | None = None) -> None:
-        self.root = Path(os.path.abspath(os.path.expanduser(root)))
-        while not (photos or labels) and (inner := _wrapped_folder(self.root)):
-            self.root = inner
+    def __init__(
+        self, root: str | Path, photos: str | Path | None = None, labels: str | Path | None = None, chosen: bool = False
+    ) -> None:
+        self.root, self.wrapping, self.chosen = Path(os.path.abspath(os.path.expanduser(root))), "", chosen
+        self._listed: dict[Path, list[Path]] = {}
+        if not (photos or labels):
+            files = self.files(self.root)
+            while inner := _wrapped_folder(self.root):
+                self.root, self.wrapping = inner, f"{self.wrapping}{nfc(inner.name)}/"
+            self._listed[self.root] = [path for path in files if not self.wrapping or path.is_relative_to(self.root)]
         self.photo_root, self.label_root = (self.root / os.path.expanduser(path or "") for path in (photos, labels))
         for path in (self.root, self.photo_root, self.label_root):
             if not (path.is_dir() or (labels and path is self.label_root and path.is_file())):
                 raise InputError(f"{path} is not a folder. Name the folder into which the export was unpacked.")
-        self._listed: dict[Path, list[Path]] = {}
 
-    def files(self, top: Path, suffixes: tuple[str, ...]) -> list[Path]:
+    def files(self, top: Path, suffixes: tuple[str, ...] = ("",)) -> list[Path]:
+        """Without what our own commands wrote, since a user may run them in the export's folder."""
         if top not in self._listed:
-            names = files_below(top, suffixes=(*PHOTO_SUFFIXES, ".json"))
-            self._listed[top] = [top] if top.is_file() else [top / name for name in names]
+            names = walk(top)
+            ours = tuple(name.removesuffix("predictions.json") for name in names if name.endswith("/predictions.json"))
+            kept = (name for name in names if not name.startswith(("work_dirs/", *ours)))
+            self._listed[top] = [top] if top.is_file() else [top / name for name in kept]
         return [path for path in self._listed[top] if path.name.lower().endswith(suffixes)]
+
+    def unused(self, used: Collection[Path]) -> list[str]:
+        """The other files, from the root where they lie below it."""
+        files = dict.fromkeys(path for top in (self.photo_root, self.label_root) for path in self.files(top))
+        left = (path for path in files if path not in used and not _is_aside(path))
+        return [(path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix() for path in left]
 
     def label_files(self, *suffixes: str) -> list[Path]:
         return self.files(self.label_root, suffixes)
@@ -95,6 +115,9 @@ class Tree:
             fitting = [photo for photo, own in found.items() if name.endswith(f"/{own}") or own.endswith(f"/{name}")]
             if not fitting and re.match(r"/|\.\./|\w+:/", path):  # of another machine, so its folders say nothing
                 fitting = list(found)
+        if fitting[1:]:  # tasks that lie side by side each have their own images
+            depths = [len(os.path.commonpath([photo, label_file])) for photo in fitting]
+            fitting = [photo for photo, depth in zip(fitting, depths, strict=True) if depth == max(depths)]
         if fitting[1:]:
             raise InputError(f"{stated} could be {fitting[0]} or {fitting[1]}. Name the folder with --photos.")
         return fitting[0] if fitting else None
@@ -132,11 +155,11 @@ def place_of(path: Path | PurePosixPath, top: Path | PurePosixPath) -> Place:
 @cache
 def folder_meaning(name: str) -> tuple[str, str] | None:
     """The role and split of a folder such as `train_masks` or `val2017`. None for one that is the user's own."""
-    words = _words(name)
+    words = _words(_JOINED.sub(r"\1 ", name.lower()))
     roles = [_ROLES.get(word) or _ROLES.get(word.removesuffix("s"), "") for word in words]
     if not words or not all(role or word in (*_SPLITS, *_FILLERS) for role, word in zip(roles, words, strict=True)):
         return None
-    return "labels" if "labels" in roles else max(roles), split_named(name)
+    return "labels" if "labels" in roles else max(roles), split_named(" ".join(words))
 
 
 def split_named(name: str) -> str:
@@ -147,9 +170,14 @@ def split_named(name: str) -> str:
 
 def _wrapped_folder(folder: Path) -> Path | None:
     entries = [folder / name for name in os.listdir(folder) if not is_litter(name)] if folder.is_dir() else []
-    kept = (path for path in entries if path.suffix.lower() not in (".zip", ".md", ".py") and "README" not in path.name)
+    kept = (path for path in entries if not _is_aside(path))
     first, second = next(kept, None), next(kept, None)
     return first if first and not second and first.is_dir() and not folder_meaning(first.name) else None
+
+
+def _is_aside(path: Path) -> bool:
+    """Whether a file only lies beside the data: its archive, a note or a config."""
+    return path.name.lower().endswith((".zip", ".md", ".py", RECORD_SUFFIX)) or "README" in path.name
 
 
 def _words(name: str) -> list[str]:

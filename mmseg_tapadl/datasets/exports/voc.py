@@ -8,10 +8,10 @@ from pathlib import Path
 from mmseg.utils import get_classes
 
 from mmseg_tapadl.datasets.exports.export import Export, Item, missing_photo
-from mmseg_tapadl.datasets.exports.legends import find_names, voc_colour
+from mmseg_tapadl.datasets.exports.legends import shared_names, voc_colour
 from mmseg_tapadl.datasets.exports.tree import Tree, place_of, split_named
 from mmseg_tapadl.datasets.faults import refuse, refuse_each
-from mmseg_tapadl.datasets.images import PHOTO_SUFFIXES
+from mmseg_tapadl.datasets.images import MASK_SUFFIXES, PHOTO_SUFFIXES
 from mmseg_tapadl.datasets.search import matches, nfc, read_lines
 from mmseg_tapadl.errors import InputError
 
@@ -25,15 +25,8 @@ def read(tree: Tree) -> Export | None:
     if not parts:
         return None
     items = [item for part in parts.values() for item in part]
-    if lists := {folder: names for folder in parts if (names := find_names(folder))}:
-        longest = max(lists, key=lambda folder: len(lists[folder]))
-        refuse(
-            f"{folder} and {longest} list their classes differently, so a number in the masks has two meanings. "
-            "Export both with one list."
-            for folder, names in lists.items()
-            if names != lists[longest][: len(names)]
-        )
-        return Export(items, dict.fromkeys(lists[longest]))
+    if names := shared_names(parts, tree.root):
+        return Export(items, dict.fromkeys(names))
     if all(re.fullmatch(r"20(0[7-9]|1[0-2])_\d{6}", item.label.stem) for item in items) or any(
         (folder / "ImageSets/Main/aeroplane_train.txt").is_file() for folder in parts
     ):
@@ -44,7 +37,7 @@ def read(tree: Tree) -> Export | None:
 def find_parts(tree: Tree) -> dict[Path, list[Item]]:
     """The items of each folder in this layout. Several exports may lie side by side."""
     masks: dict[Path, dict[str, Path]] = defaultdict(dict)
-    for path in tree.label_files(*PHOTO_SUFFIXES):
+    for path in tree.label_files(*MASK_SUFFIXES):
         if _MASKS in path.parts[len(tree.root.parts) :]:
             folder = next(parent for parent in path.parents if parent.name == _MASKS)
             masks[folder.parent][nfc(path.relative_to(folder).with_suffix("").as_posix())] = path

@@ -14,11 +14,12 @@ from mmseg_tapadl.datasets.labels import Colour
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.workflows.init.masks import explain_masks
 from mmseg_tapadl.workflows.init.plan import Plan, Request
+from mmseg_tapadl.workflows.init.values import VOID, parse_names
 
 GAPS = "(unlabelled)"
-_VOID = ("void", "ignore", "ignored", "unlabeled", "unlabelled")
-# Labellers of whole scenes leave gaps between shapes. Those of objects leave most of a photo.
+# Those who label whole scenes leave thin gaps between the shapes. Those who label objects leave most of an image.
 _MOST_GAPS = 0.25
+_MOST_SOLID = 0.02  # the share of all pixels up to which wider areas count as gaps too
 
 
 def choose_classes(export: Export, dataset: dict, request: Request) -> dict[str, Colour | None]:
@@ -27,24 +28,29 @@ def choose_classes(export: Export, dataset: dict, request: Request) -> dict[str,
     Unless the user has a background class, unlabelled pixels get the first class, `GAPS`, until `settle_gaps`.
     """
     given, ignore = _given_names(request.classes), [clean(name) for name in request.ignore]
-    names = given or list(export.classes)
-    if not given:
-        ignore += [name for name in names if name.lower() in _VOID and name not in ignore]
     bare = [item.label for item in export.items if item.content is None]
     if bare and len(bare) < len(export.items):
         raise InputError(f"No label map lies beside {bare[0]}, as one does beside other masks. Restore it.")
+    held = {name for item in export.items if item.content for name in item.content.names}
+    names = given or list(export.classes)
+    listed = parse_names(names)
+    if bare or (held.isdisjoint(names) and not held.isdisjoint(listed)):
+        names = list(listed)
+    if not given:
+        ignore += [name for name in names if name.lower() in VOID and name not in ignore]
     if bare:
-        found, settings = explain_masks(dataset, names, ignore)
+        found, settings = explain_masks(dataset, listed, ignore, request.first_value)
         dataset.update(settings, **dict(listed=list(export.classes)) if export.classes else {})
         return {name: export.classes.get(name) or colour for name, colour in found.items()}
+    if request.first_value is not None:
+        raise InputError("--first-value is for masks of class numbers, and these labels name their classes. Drop it.")
     if export.has_gaps and not set(ignore).isdisjoint(BACKGROUNDS):
         raise InputError("To ignore the background, use `--unlabelled ignore` in place of --ignore.")
-    held = {name for item in export.items if item.content for name in item.content.names}
     if unknown := set(ignore) - held - set(names):
         raise InputError(f"--ignore names {min(unknown)}, but the labels have only {', '.join(sorted(held))}.")
-    classes = {name: export.classes.get(name) for name in names if name not in ignore}
+    classes = {name: export.classes.get(name) for name in names if name not in (*ignore, "__ignore__")}
     if ignore:
-        dataset["rename"] = dict.fromkeys(ignore)
+        dataset["rename"] = [(name, None) for name in ignore]
     if export.has_gaps:
         drawn = held - {"_background_"} if isinstance(export.items[0].content, Shapes) else set()
         own = [name for name in classes if name.lower() in BACKGROUNDS and (name in given or name in drawn)]
@@ -60,13 +66,18 @@ def choose_classes(export: Export, dataset: dict, request: Request) -> dict[str,
     return classes
 
 
-def settle_gaps(plan: Plan, pixels: np.ndarray, request: Request) -> np.ndarray:
+def settle_gaps(plan: Plan, pixels: np.ndarray, thin: np.ndarray, request: Request) -> np.ndarray:
     """Ignore the class `GAPS`, or make it the background. It takes and gives the counts of `count_pixels`."""
     share, others = pixels[:, 0].sum() / pixels.sum(), np.count_nonzero(pixels[:, 1:-1].sum(0))
-    choice = request.unlabelled or ("ignore" if share < _MOST_GAPS and others > 1 else "background")
+    thin_share, whole_scenes = thin.sum() / pixels.sum(), share < _MOST_GAPS and others > 1
+    choice = request.unlabelled or ("ignore" if whole_scenes and share - thin_share < _MOST_SOLID else "background")
     if choice == "background":
         plan.dataset["unlabelled"] = plan.classes[0] = "background"
         plan.findings.append(f"{share:.0%} of the pixels have no label, and become a class. See `--unlabelled ignore`.")
+        if whole_scenes and thin.any() and not request.unlabelled:
+            plan.dataset["thin_gaps"] = "ignore"
+            plan.findings.append(f"Thin gaps between shapes, which are {thin_share:.1%} of the pixels, are ignored.")
+            return np.column_stack([pixels[:, 0] - thin, pixels[:, 1:-1], pixels[:, -1] + thin])
         return pixels
     plan.dataset["unlabelled"] = None
     del plan.classes[0], plan.palette[0]

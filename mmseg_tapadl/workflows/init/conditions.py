@@ -21,10 +21,10 @@ def choose_conditions(names: Sequence[str], given: Sequence[str] | None) -> Patt
     if given is None:
         found = _by_folder(names) or _by_file_name(names)
         return found if len(set(conditions_of(names, found))) > 1 else {}
+    parts = [each.partition("=") for each in given]
     if list(given) == ["subfolders"]:
-        given = sorted({name.partition("/")[0] for name in names if "/" in name}) or given
-    for each in given:
-        name, _, pattern = each.partition("=")
+        parts = sorted({(name.partition("/")[0], "", "") for name in names if "/" in name}) or parts
+    for name, _, pattern in parts:
         patterns[name].append(pattern or glob.escape(name))
     declare([dict(name=name) for name in names], patterns, "the data", all_needed=True)
     return dict(patterns)

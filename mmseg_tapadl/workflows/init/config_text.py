@@ -1,5 +1,6 @@
 """Writing a plan as a config that a person can read and edit."""
 
+from pathlib import Path
 from typing import Any
 
 from mmseg_tapadl.config import load_config
@@ -8,27 +9,32 @@ from mmseg_tapadl.workflows.init.plan import Plan
 
 _COMMENTS = dict(
     unlabelled="the class of the pixels that no shape covers; None ignores them",
+    thin_gaps="those between shapes are not of that class",
     overlap='where two shapes overlap, the "later" or the "smaller" one wins',
-    rename="a name in the labels: its class, or None to ignore it",
+    rename="a name in the labels, and its class, or None to ignore it",
     label_values="the value of each class in the masks",
     label_table="each value or colour in the masks, and its class's number; 255 is ignored",
     listed="the export's own list, which any other export must have too",
-    holdout="the validation photos; adding photos moves no old one",
+    holdout="which images are for validation; keep this file beside the config",
     conditions="each gets its own score",
     absent_classes="in no training photo",
 )
 _WIDTH = 116
 
 
-def config_text(plan: Plan, model: str) -> str:
+def config_text(plan: Plan, model: str, record: Path) -> str:
     base = load_config(f"_base_/own/{model}")
     scale, side = MODELS[model].fit(plan.sizes)
     steps = [step["type"] for step in base.train_pipeline]
     resize, crop = steps.index("RandomResize"), steps.index("RandomCrop")
     settings = "\n".join(_setting(key, value) for key, value in plan.dataset.items())
+    if plan.record:
+        # MMEngine pastes the config's folder into its source, where a quote would end the text.
+        folder = _literal(str(record.absolute().parent))
+        folder = '"{{ fileDirname }}"' if folder[1:-1] == str(record.absolute().parent) else folder
+        settings += f"\n    # {_COMMENTS['holdout']}\n    holdout={folder[:-1]}/{_literal(record.name)[1:]},"
     sliding = base.model.test_cfg.mode == "slide"
     windows = f"\n    test_cfg=dict(crop_size=crop_size, stride={(side * 2 // 3,) * 2})," if sliding else ""
-    best = "mean_mIoU" if "conditions" in plan.dataset else "mIoU"
     (train, val, test), batch = plan.splits, base.train_dataloader.batch_size
     return f"""\
 # Written by `mmseg-tapadl init` for {plan.title}.
@@ -59,7 +65,7 @@ train_dataloader = dict(batch_size={batch}, dataset=dict(data, split="{train}", 
 val_dataloader = dict(dataset=dict(data, split="{val}", pipeline=test_pipeline))
 test_dataloader = dict(dataset=dict(data, split="{test}", pipeline=test_pipeline))
 train_cfg = dict(max_iters={base.train_cfg.max_iters}, val_interval={base.train_cfg.val_interval})
-default_hooks = dict(checkpoint=dict(save_best="{best}"))
+default_hooks = dict(checkpoint=dict(save_best="{plan.best}"))
 """
 
 
@@ -72,11 +78,14 @@ def _setting(key: str, value: Any) -> str:
 
 
 def _literal(value: Any) -> str:
-    """Python for a value. MMEngine fills in `{{ ... }}` anywhere in a config, so no text holds a bare `{`."""
+    """Python for a value. MMEngine fills in `{{ ... }}` anywhere in a config, so no text holds a bare `{`.
+
+    It also gives a meaning to keys such as `type`, so a user's names go into lists of pairs, and never into a dict.
+    """
     if isinstance(value, str):
         return '"{}"'.format("".join({'"': r"\"", "{": r"\x7b"}.get(letter) or repr(letter)[1:-1] for letter in value))
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_literal(key)}: {_literal(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, tuple):
+        return f"({', '.join(map(_literal, value))})"
     if isinstance(value, list):
         return f"[{', '.join(map(_literal, value))}]"
     return repr(value)

@@ -1,78 +1,95 @@
 """Finding the classes of masks that no file explains, from the values or colours that they hold."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from mmseg_tapadl.datasets.exports.legends import VOC_BORDER, voc_colour
 from mmseg_tapadl.datasets.faults import refuse
 from mmseg_tapadl.datasets.images import IGNORE
 from mmseg_tapadl.datasets.labels import Colour, label_image
 from mmseg_tapadl.datasets.search import evenly_spaced
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.workflows.init.reading import infos_of, read_each
+from mmseg_tapadl.workflows.init.values import name_values
 
 Classes = dict[str, Colour | None]
+_VOC_VALUES = {voc_colour(value): value for value in range(IGNORE + 1)}  # LabelMe paints with these too
 
 
-def explain_masks(dataset: dict, names: Sequence[str], ignore: Sequence[str]) -> tuple[Classes, dict[str, Any]]:
+def explain_masks(
+    dataset: dict, names: Mapping[str, Any], ignore: Sequence[str], first: int | None
+) -> tuple[Classes, dict[str, Any]]:
     """The classes, and the data set's settings that say how the masks hold them.
 
-    `names` are in the order of the values. `ignore` holds some of them, or values.
+    `names` is from `parse_names`, and `first` is for `name_values`. `ignore` holds some of the names, or values.
     """
     every = list(range(IGNORE))
     infos = infos_of(dict(dataset, label_values=every), [str(value) for value in every])
-    in_colour = any(_is_colour(infos[index]["seg_map_path"]) for index in evenly_spaced(len(infos), 100))
+    by_colour = any(isinstance(key, tuple) for key in names.values())
+    in_colour = by_colour or any(_is_colour(infos[index]["seg_map_path"]) for index in evenly_spaced(len(infos), 100))
     held = read_each(infos, _colours if in_colour else _values)
-    pixels: Counter = sum(held, Counter())
-    if in_colour:
-        if names:
-            raise InputError(
-                f"The masks in {dataset['data_root']} are in colour, so a list of names cannot say which is which. "
-                "Put a labelmap.txt there, with a line such as `road:128,64,128::` for each class."
-            )
+    pixels: Counter = Counter()
+    for own in held:
+        pixels.update(own)
+    if not in_colour:
+        values = _table(names, pixels.keys(), ignore, first)
+    elif by_colour:
+        values = dict(names)
+    elif not names:
         values = {"background" if not any(key) else "#{:02x}{:02x}{:02x}".format(*key): key for key in sorted(pixels)}
-        colours: dict = {key: key for key in pixels}
+    elif pixels.keys() <= _VOC_VALUES.keys():
+        numbered = _table(names, {_VOC_VALUES[key] for key in pixels}, ignore, first)
+        values = {name: voc_colour(value) for name, value in numbered.items()}
     else:
-        dropped = {int(name) for name in ignore if name.isdecimal() and name not in names}
-        values = _named_values(sorted(pixels.keys() - dropped), names)
-        values |= {str(value): value for value in dropped}
-        colours = infos[0]["label_source"].colours or {}
-        known = {*values.values(), IGNORE}
-        refuse(
-            f"{info['seg_map_path']} holds the value {min(own.keys() - known)}, which none of the {len(names)} classes "
-            "has. Name one more class, or ignore that value with --ignore."
-            for info, own in zip(infos, held, strict=True)
-            if own.keys() - known
+        raise InputError(
+            f"The masks in {dataset['data_root']} are in colour, so a list of names cannot say which is which. "
+            "Put a labelmap.txt there, with a line such as `road:128,64,128::` for each class."
         )
+    colours: Mapping = {key: key for key in values.values()} if in_colour else infos[0]["label_source"].colours or {}
+    ignored = VOC_BORDER if in_colour else IGNORE
+    known = {*values.values(), ignored}
+    refuse(
+        f"{info['seg_map_path']} holds the value {min(own.keys() - known)}, which none of the {len(names)} classes "
+        "has. Name one more class, or ignore that value with --ignore. If the first name is for the value 1, add "
+        "--first-value 1."
+        for info, own in zip(infos, held, strict=True)
+        if own.keys() - known
+    )
     if not names and _is_smoothed(pixels):
         raise InputError(
             f"The masks, such as {infos[0]['seg_map_path']}, hold {len(pixels)} values, nearly all of them rare, as "
             "smoothed edges do. Export them without smoothing. If each value is a class, name them with --classes."
         )
+    if len(values) - len(ignore) > IGNORE:
+        raise InputError(
+            f"The masks in {dataset['data_root']} hold {len(values)} values, and 255 classes are the limit."
+        )
     if unknown := set(ignore) - values.keys():
         raise InputError(f"--ignore names {min(unknown)}, but the masks have only {', '.join(values)}.")
-    kept = {name: value for name, value in values.items() if name not in ignore}
-    classes = {name: colours.get(value) for name, value in kept.items()}
+    dropped = {values[name] for name in ignore}
+    kept = {name: value for name, value in values.items() if value not in dropped}
+    classes = {"background" if name == "_background_" else name: colours.get(value) for name, value in kept.items()}
+    if len(classes) < len(kept):
+        raise InputError("The list of classes has both background and _background_. Remove or rename one.")
     if in_colour or kept != values:
-        numbers = {name: number for number, name in enumerate(kept)}
-        return classes, dict(label_table=[(value, numbers.get(name, IGNORE)) for name, value in values.items()])
+        table = dict.fromkeys([*values.values(), *pixels], IGNORE) | dict(zip(kept.values(), every, strict=False))
+        return classes, dict(label_table=list(table.items()))
     is_index = list(kept.values()) == every[: len(kept)] and pixels.keys() != {0, IGNORE}
     return classes, {} if is_index else dict(label_values=list(kept.values()))
 
 
-def _named_values(found: list[int], names: Sequence[str]) -> dict[str, Any]:
-    """255 is for ignored pixels, unless it is the white of evenly spread greys, as in 0 and 255, or 0, 128 and 255."""
-    spread = len(found) > 1 and np.abs(np.linspace(0, 255, len(found)) - found).max() <= 1
-    values = found if spread else [value for value in found if value != IGNORE]
-    if len(values) == 2 and values[0] == 0 and (len(names) == 1 or (not names and values[1] in (1, 255))):
-        names = ["background", *(names or ["foreground"])]
-    if not names:
-        return {str(value): value for value in values}
-    # Masks of 0 to 5 with one name too few are a fault, and those of 1 to 5, or of 0, 100 and 200, are not.
-    in_steps = spread or (len(set(np.diff(values))) == 1 and max(values) >= len(names))
-    return dict(zip(names, values if in_steps and len(names) == len(values) else range(len(names)), strict=True))
+def _table(
+    names: Mapping[str, Any], found: Collection[int], ignore: Sequence[str], first: int | None
+) -> dict[str, Any]:
+    """Name -> value, in the order of the values. A value that `ignore` holds is its own name."""
+    dropped = {name: int(name) for name in ignore if name.isdecimal() and name not in names}
+    if names and None not in names.values():
+        unnamed = 0 in found and 0 not in (*names.values(), *dropped.values()) and "background" not in names
+        return ({"background": 0} if unnamed else {}) | dict(sorted(names.items(), key=lambda row: row[1])) | dropped
+    return name_values(list(names), set(found) - set(dropped.values()), first) | dropped
 
 
 def _is_smoothed(pixels: Counter) -> bool:

@@ -10,7 +10,7 @@ from tqdm import tqdm
 from mmseg_tapadl.datasets.exports import Exported
 from mmseg_tapadl.datasets.faults import refuse
 from mmseg_tapadl.datasets.images import photo_size
-from mmseg_tapadl.datasets.labels import load_label, pixels_by_class
+from mmseg_tapadl.datasets.labels import load_label, pixels_by_class, thin_parts
 from mmseg_tapadl.datasets.transforms import check_same_size
 from mmseg_tapadl.devices import cores
 from mmseg_tapadl.errors import InputError
@@ -18,9 +18,14 @@ from mmseg_tapadl.errors import InputError
 Found = TypeVar("Found")
 
 
+class _Quiet(Exported):
+    def report_left_out(self, *_: object) -> None:
+        """`init` says it among its findings."""
+
+
 def infos_of(dataset: dict, classes: Sequence[str]) -> list[dict]:
     settings = {key: value for key, value in dataset.items() if key != "type"}
-    return Exported(**settings, split="all", metainfo=dict(classes=list(classes)), serialize_data=False).data_list
+    return _Quiet(**settings, split="all", metainfo=dict(classes=list(classes)), serialize_data=False).data_list
 
 
 def read_each(infos: Sequence[dict], read: Callable[[dict], Found]) -> list[Found]:
@@ -43,13 +48,16 @@ def read_each(infos: Sequence[dict], read: Callable[[dict], Found]) -> list[Foun
     return [outcome for outcome in found if outcome is not None]
 
 
-def count_pixels(infos: Sequence[dict], count: int) -> tuple[list[tuple[int, int]], np.ndarray]:
-    """Each photo's (width, height), and (photos, classes + 1) pixel counts, of which the last are the ignored ones."""
+def count_pixels(infos: Sequence[dict], count: int, gaps: bool) -> tuple[list[tuple[int, int]], np.ndarray, np.ndarray]:
+    """Each image's (width, height), and (images, classes + 1) pixel counts, of which the last are the ignored ones.
 
-    def read(info: dict) -> tuple[tuple[int, int], np.ndarray]:
+    The third result counts the pixels in the thin parts of the first class, if that holds the `gaps` between shapes.
+    """
+
+    def read(info: dict) -> tuple[tuple[int, int], np.ndarray, int]:
         size, label = photo_size(info["img_path"]), load_label(info, count)
         check_same_size(info, label.shape, size[::-1])
-        return size, pixels_by_class(label, count)
+        return size, pixels_by_class(label, count), int(thin_parts(label == 0).sum()) if gaps else 0
 
-    sizes, pixels = zip(*read_each(infos, read), strict=True)
-    return list(sizes), np.array(pixels)
+    sizes, pixels, thin = zip(*read_each(infos, read), strict=True)
+    return list(sizes), np.array(pixels), np.array(thin)

@@ -1,0 +1,124 @@
+"""The file beside a config that records which images are for training and which are held out for validation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from mmseg_tapadl.datasets.exports.export import Item
+from mmseg_tapadl.datasets.exports.json_files import stamp
+from mmseg_tapadl.datasets.similarity import nearest, thumbnail
+from mmseg_tapadl.description import short_hash
+from mmseg_tapadl.files import versioned_json, write_json
+
+LEFT_OUT = "left out"
+_SIDES = ("train", LEFT_OUT, "val", "test")  # of two equal files on different sides, a third goes with the later
+_VERSION = 1
+_CURE = (
+    "It records the config's validation images, and belongs beside the config. Restore it, or delete it and run "
+    "`mmseg-tapadl init` again, which may hold out other images."
+)
+
+
+class Entry(NamedTuple):
+    side: str
+    size: int  # of the image's file, in bytes
+    hash: str
+
+
+@dataclass(frozen=True)
+class SplitRecord:
+    """Every image that `init` saw, so that one which was added later can be told from them.
+
+    Args:
+        images: by `<the export's own split>/<name>`.
+        folder: the folders that only wrapped the export. They become part of the names once another lies beside them.
+        share: what was asked for, or 0 if no image is held out.
+        similar: the similarity to a held-out image from which an added one is held out too.
+    """
+
+    images: dict[str, Entry]
+    folder: str
+    share: float
+    similar: float
+
+    @classmethod
+    def of(
+        cls, items: Sequence[Item], sides: Sequence[str], folder: str, share: float, similar: float
+    ) -> "SplitRecord":
+        images = {
+            _key(item): Entry(str(side), stamp(item.photo)[0], image_hash(item.photo))
+            for item, side in zip(items, sides, strict=True)
+        }
+        return cls(images, folder, share, similar)
+
+    @classmethod
+    def read(cls, path: str | Path) -> "SplitRecord":
+        with versioned_json(path, _VERSION, _CURE) as content:
+            images = {}
+            for side in _SIDES:
+                for key, text in content[side].items():
+                    size, own_hash = text.split()
+                    images[key] = Entry(side, int(size), own_hash)
+            return cls(images, str(content["folder"]), float(content["share"]), float(content["similar"]))
+
+    def write(self, path: Path) -> None:
+        sides = {
+            side: {key: f"{entry.size} {entry.hash}" for key, entry in self.images.items() if entry.side == side}
+            for side in reversed(_SIDES)
+        }
+        write_json(path, dict(version=_VERSION, folder=self.folder, share=self.share, similar=self.similar, **sides))
+
+    def recorded_sides(self, items: Sequence[Item], folder: str) -> list[str | None]:
+        """Each image's side, found by its name or, if it was renamed or replaced, by its bytes. None for a new one."""
+        whole = {key.replace("/", f"/{self.folder}", 1): entry for key, entry in self.images.items()}
+        ranked = sorted(self.images.values(), key=lambda entry: _SIDES.index(entry.side))
+        by_hash = {entry.hash: entry for entry in ranked}
+        sides: list[str | None] = []
+        for item in items:
+            entry = whole.get(_key(item, folder)) or self.images.get(_key(item))
+            if entry is None and item.split in ("val", "test"):  # the user has put it there
+                sides.append(item.split)
+                continue
+            if entry is None or entry.size != stamp(item.photo)[0]:
+                entry = by_hash.get(image_hash(item.photo), entry)
+            sides.append(entry and entry.side)
+        return sides
+
+    def sides(self, items: Sequence[Item], folder: str, bit_depth: int | None) -> list[str]:
+        """A new image is for training, unless it is a copy or a neighbouring frame of a validation image."""
+        recorded = self.recorded_sides(items, folder)
+        sides = [side or "train" for side in recorded]
+        new = [index for index, side in enumerate(recorded) if side is None]
+        held = [index for index, side in enumerate(recorded) if side == "val"]
+        if new and held:
+            thumbs = [np.array([image_thumbnail(items[n].photo, bit_depth) for n in own]) for own in (new, held)]
+            for index, similarity in zip(new, nearest(*thumbs)[1], strict=True):
+                if similarity >= self.similar:
+                    sides[index] = "val" if self.share else LEFT_OUT
+        return sides
+
+
+def image_hash(path: Path) -> str:
+    return _hash(path, stamp(path))
+
+
+def image_thumbnail(path: Path, bit_depth: int | None) -> np.ndarray:
+    return _thumbnail(path, bit_depth, stamp(path))
+
+
+def _key(item: Item, folder: str = "") -> str:
+    return f"{item.split}/{folder}{item.name}"
+
+
+@cache
+def _hash(path: Path, _stamp: tuple) -> str:
+    return short_hash(path)
+
+
+@cache
+def _thumbnail(path: Path, bit_depth: int | None, _stamp: tuple) -> np.ndarray:
+    return thumbnail(path, bit_depth)
