@@ -8,6 +8,8 @@ import sys
 from collections.abc import Sequence
 from types import ModuleType
 
+import torch
+
 from mmseg_tapadl.commands import COMMANDS, chosen_command
 from mmseg_tapadl.compat.installation import require_sound
 from mmseg_tapadl.compat.noise import quiet
@@ -43,6 +45,11 @@ def main(argv: Sequence[str] | None = None) -> None:
             raise
         print(f"mmseg-tapadl {args.command}: interrupted", file=sys.stderr)
         sys.exit(128 + signal.SIGINT)
+    except torch.OutOfMemoryError as error:
+        if args.debug:
+            raise
+        cure = "Use a smaller batch, crop or window, or --amp where the command has it."
+        sys.exit(f"mmseg-tapadl {args.command}: error: The GPU ran out of memory. {cure}\n{error}")
     except (InputError, OSError) as error:
         if args.debug:
             raise

@@ -14,7 +14,7 @@ from mmseg_tapadl.errors import InputError
 
 def add_data(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--data-root", metavar="DIR", help="default: the config's, or data/<the data set's name>")
-    parser.add_argument("--workers", type=_count, metavar="N", help="processes that read and corrupt the photos")
+    parser.add_argument("--workers", type=_count, metavar="N", help="processes that read and corrupt the images")
 
 
 def add_subset(parser: argparse.ArgumentParser) -> None:

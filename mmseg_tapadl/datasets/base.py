@@ -26,7 +26,7 @@ class Reading:
         label_values: the value that stands for each class in the label files, such as [0, 255].
         label_palette: whether palette files hold their numbers as "indices" or "greys". None looks at the files.
         absent_classes: the classes that may be in no training label.
-        bit_depth: how many bits of a 16-bit photo hold data.
+        bit_depth: how many bits of a 16-bit image hold data.
     """
 
     conditions: Rule | None = None

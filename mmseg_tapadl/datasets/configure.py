@@ -36,7 +36,7 @@ def set_data_root(cfg: Config, root: str | Path | None) -> None:
 
 
 def use_our_readers(cfg: Config | dict) -> list[dict]:
-    """The part of `set_data_root` that needs no photos. It returns the config's data sets."""
+    """The part of `set_data_root` that needs no images. It returns the config's data sets."""
     datasets = [leaf for name in LOADERS if cfg.get(name) for leaf in leaves(cfg[name]["dataset"])]
     for dataset in datasets:
         read_download(dataset)
@@ -61,7 +61,7 @@ def _move(cfg: Config, datasets: list[dict], root: str | Path) -> None:
 def dataset_to_score(cfg: Config, root: str | Path | None = None, split: str | None = None, kind: str = "") -> dict:
     """A copy of the config's test set, or with `kind` of that street set behind the same pipeline."""
     if not (loader := loader_of(cfg)):
-        raise InputError("The config has no `test_dataloader`, which says how to read and resize the photos. Add one.")
+        raise InputError("The config has no `test_dataloader`, which says how to read and resize the images. Add one.")
     if split is not None and names_no_split(split):
         raise InputError(f"--split {split!r} names no split, and would pool all of them. Name one, such as val.")
     dataset = copy.deepcopy(loader["dataset"])

@@ -47,7 +47,7 @@ class LaidOut(CheckedDataset):
         layout, root = layout.locate(given, self.split) or (layout, given)
         if not any(matches(root, marker) for marker in layout.markers):
             state = "holds no such folder" if given.is_dir() else "is not a folder"
-            sought = " and ".join(place.format("<split>") for place in (layout.photos, layout.labels[0]))
+            sought = " and ".join(place.format("<split>") for place in (layout.images, layout.labels[0]))
             raise InputError(
                 f"Looked for {sought} of {layout.title}, but {given} {state}. "
                 "Point --data-root at the folder that holds them."
@@ -60,7 +60,7 @@ class LaidOut(CheckedDataset):
         if not infos:
             which = f" for {', '.join(self.chosen)}" if self.chosen else ""
             raise NoPhotos(
-                f"No photo of the split {self.split!r}{which} matches {folder}/**/*{layout.photo_endings[0]}. "
+                f"No image of the split {self.split!r}{which} matches {folder}/**/*{layout.photo_endings[0]}. "
                 "Check --data-root and the data set's `split`."
             )
         return self._without_misfits(infos)
@@ -69,9 +69,9 @@ class LaidOut(CheckedDataset):
         labels = self.find_labels(label_folder)
         infos = []
         for ending in self.layout.photo_endings:
-            if photos := self.files(folder, ending):
-                for photo, info in zip(photos.values(), self.paired(photos, labels, label_folder), strict=True):
-                    infos.append(dict(info, name=photo.relative_to(folder).as_posix()))
+            if images := self.files(folder, ending):
+                for image, info in zip(images.values(), self.paired(images, labels, label_folder), strict=True):
+                    infos.append(dict(info, name=image.relative_to(folder).as_posix()))
         if self.layout.conditions:
             declare(infos, self.layout.conditions, str(folder), all_needed=False)
         return infos
@@ -88,13 +88,13 @@ class LaidOut(CheckedDataset):
             if self._label_ending(path) == ending
         }
 
-    def paired(self, photos: Mapping[str, Path], labels: Mapping[str, Path], label_folder: Path) -> list[dict]:
+    def paired(self, images: Mapping[str, Path], labels: Mapping[str, Path], label_folder: Path) -> list[dict]:
         if not self.labelled:
-            return [dict(img_path=str(photo)) for photo in photos.values()]
+            return [dict(img_path=str(image)) for image in images.values()]
         tables = self.layout.label_endings
         return [
-            dict(img_path=str(photo), seg_map_path=str(label), label_table=tables[self._label_ending(label)])
-            for photo, label in pair(photos, labels, label_folder, min(tables, key=len) or ".png")
+            dict(img_path=str(image), seg_map_path=str(label), label_table=tables[self._label_ending(label)])
+            for image, label in pair(images, labels, label_folder, min(tables, key=len) or ".png")
         ]
 
     def _label_ending(self, path: Path) -> str:
@@ -108,7 +108,7 @@ class LaidOut(CheckedDataset):
 
     def _note_other_names(self, folder: Path) -> None:
         endings = tuple(ending.lower() for ending in self.layout.photo_endings)
-        holds_all_splits = "{}" not in self.layout.photos
+        holds_all_splits = "{}" not in self.layout.images
         for name in walk(folder):
             in_split = not holds_all_splits or self.split in name.split("/")
             if in_split and name.lower().endswith(PHOTO_SUFFIXES) and not name.lower().endswith(endings):
@@ -170,8 +170,8 @@ class ACDCFolders(StreetFolders):
     NAME = "acdc"
 
     def list_images(self, folder: Path, label_folder: Path) -> list[dict]:
-        photos, labels = self._frames(by_stem(folder, "_rgb_anon.png")), self._frames(self.find_labels(label_folder))
-        placed = {frame: condition for condition, frame in (*photos, *labels) if condition}
+        images, labels = self._frames(by_stem(folder, "_rgb_anon.png")), self._frames(self.find_labels(label_folder))
+        placed = {frame: condition for condition, frame in (*images, *labels) if condition}
 
         def by_name(frames: Mapping[tuple[str, str], Path]) -> dict[str, Path]:
             """Flat copies sort first, so that the originals replace them."""
@@ -183,11 +183,11 @@ class ACDCFolders(StreetFolders):
                 f"{condition}/{self.split}/*/{frame}".lstrip("/"): named[condition, frame] for condition, frame in kept
             }
 
-        named = by_name(photos)
+        named = by_name(images)
         infos = self.paired(named, by_name(labels), label_folder) if named else []
-        for info, (stem, photo) in zip(infos, named.items(), strict=True):
+        for info, (stem, image) in zip(infos, named.items(), strict=True):
             condition = next((name for name in self.layout.conditions if stem.startswith(f"{name}/")), None)
-            info.update(condition=condition, name=f"{condition or ''}/{photo.parent.name}/{photo.name}".lstrip("/"))
+            info.update(condition=condition, name=f"{condition or ''}/{image.parent.name}/{image.name}".lstrip("/"))
         return sorted(infos, key=lambda info: (info["condition"] or "", Path(info["img_path"]).name))
 
     def _frames(self, files: Mapping[str, Path]) -> dict[tuple[str, str], Path]:

@@ -1,4 +1,4 @@
-"""Telling a published data set from other photos in its layout."""
+"""Telling a published data set from other images in its layout."""
 
 import re
 from collections.abc import Sequence

@@ -19,14 +19,14 @@ from mmseg_tapadl.datasets.official import why_unofficial
 from mmseg_tapadl.datasets.search import evenly_spaced, nfc
 from mmseg_tapadl.datasets.stock import build
 from mmseg_tapadl.datasets.table import LAYOUTS, layout_of
-from mmseg_tapadl.description import file_hash
+from mmseg_tapadl.description import file_hashes
 from mmseg_tapadl.errors import InputError
 
 
 class Samples:
-    """A data set's images, thinned to `max_images`, whose photos can be changed right after they are decoded.
+    """A data set's images, thinned to `max_images`. Each can be changed right after it is decoded.
 
-    `infos` holds MMSegmentation's record of each, with `name`, the photo's path below its split's folder.
+    `infos` holds MMSegmentation's record of each, with `name`, the image's path below its split's folder.
     `every_info` is the same before thinning. `conditions` gives the indices of each condition's images.
     `left_out` gives, by name, why an image of the split is in neither.
     """
@@ -65,13 +65,13 @@ class Samples:
         return len(self.infos)
 
     def photo(self, index: int, path: Path | None = None) -> dict:
-        """The pipeline's state after its first step, which decodes the photo, or `path` in its place, into `img`."""
+        """The pipeline's state after its first step, which decodes the image, or `path` in its place, into `img`."""
         info = copy.deepcopy(self.infos[index])
         info["img_path"] = str(path or info["img_path"])
         steps = self._pipelines[info["part"]].transforms
         if not steps or "img" not in (state := steps[0](info)):
             raise InputError(
-                "The data set's `pipeline` must start with a step that loads the photo. Correct the config."
+                "The data set's `pipeline` must start with a step that loads the image. Correct the config."
             )
         return state
 
@@ -97,7 +97,8 @@ class Samples:
     @cached_property
     def photos_hash(self) -> str:
         """Of the files' names and contents, so it stays the same when their folder moves."""
-        return _hash([(Path(info["img_path"]).name, file_hash(info["img_path"])) for info in self.infos])
+        paths = [info["img_path"] for info in self.infos]
+        return _hash([(Path(path).name, each) for path, each in zip(paths, file_hashes(paths), strict=True)])
 
     @cached_property
     def labels_hash(self) -> str:
@@ -106,12 +107,12 @@ class Samples:
 
 
 def change_photo(state: dict, change: Callable[[np.ndarray], np.ndarray]) -> dict:
-    """Apply a function of 8-bit colour photos to a pipeline's state, keeping the type that the loader chose."""
-    photo = state["img"]
-    pixels = photo.astype(np.uint8, copy=False)
-    if photo.shape[2:] != (3,) or (pixels is not photo and not np.array_equal(pixels, photo)):
-        raise InputError(f"{state['img_path']} is not loaded as an 8-bit colour photo, so it cannot be corrupted.")
-    state["img"] = change(pixels).astype(photo.dtype, copy=False)
+    """Apply a function of 8-bit colour images to a pipeline's state, keeping the type that the loader chose."""
+    image = state["img"]
+    pixels = image.astype(np.uint8, copy=False)
+    if image.shape[2:] != (3,) or (pixels is not image and not np.array_equal(pixels, image)):
+        raise InputError(f"{state['img_path']} is not loaded as an 8-bit colour image, so it cannot be corrupted.")
+    state["img"] = change(pixels).astype(image.dtype, copy=False)
     return state
 
 

@@ -90,9 +90,9 @@ def _list_images(dataset: BaseSegDataset, labelled: bool) -> list[dict]:
         if not is_litter(info["name"]):
             infos.append(info)
     if not infos and os.path.isfile(dataset.ann_file or ""):
-        raise NoPhotos(f"{dataset.ann_file} names no photo. Give it a line for each.")
+        raise NoPhotos(f"{dataset.ann_file} names no image. Give it a line for each.")
     if not infos:
-        raise NoPhotos(f"No photo matches {folder}/**/*{dataset.img_suffix}. Check --data-root and `img_suffix`.")
+        raise NoPhotos(f"No image matches {folder}/**/*{dataset.img_suffix}. Check --data-root and `img_suffix`.")
     refuse(
         f"{info[key]} is missing. Restore it, or correct the data set's folders and suffixes."
         for info in infos
@@ -127,12 +127,12 @@ def _refuse_other_suffixes(dataset: BaseSegDataset, folder: Path, infos: Sequenc
     used = {Path(info[key]) for info in infos for key in ("img_path", "seg_map_path")}
     ending = dataset.img_suffix.rpartition(".")[0].lower()  # such as _leftImg8bit
     faults = []
-    for photo in photos_below(folder):
-        stem = str(photo.relative_to(folder).with_suffix(""))
-        if photo not in used and not photo.name.endswith(dataset.img_suffix) and stem.lower().endswith(ending):
+    for image in photos_below(folder):
+        stem = str(image.relative_to(folder).with_suffix(""))
+        if image not in used and not image.name.endswith(dataset.img_suffix) and stem.lower().endswith(ending):
             label = labels / f"{stem[: len(stem) - len(ending)]}{dataset.seg_map_suffix}"
-            if label != photo and label not in used and label.is_file():
+            if label != image and label not in used and label.is_file():
                 faults.append(
-                    f"{photo} has a label, but not the suffix {dataset.img_suffix}. Convert it, or use PlainFolders."
+                    f"{image} has a label, but not the suffix {dataset.img_suffix}. Convert it, or use PlainFolders."
                 )
     refuse(faults)

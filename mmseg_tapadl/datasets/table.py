@@ -15,23 +15,23 @@ from mmseg_tapadl.errors import InputError
 
 @dataclass(frozen=True)
 class Layout:
-    """Where a data set keeps its files. Below their folders, a photo and its label differ only in their endings."""
+    """Where a data set keeps its files. Below their folders, an image and its label differ only in their endings."""
 
     title: str
-    photos: str  # the folder below the root, in which {} stands for the split
+    images: str  # the folder below the root, in which {} stands for the split
     labels: Sequence[str]  # likewise, as globs. The first that exists is read
     markers: Sequence[str]  # globs that match in the root. The first tells this layout from the others
     unless: Sequence[str] = ()  # globs that match in a look-alike
     named: str = ""  # a word that the root's path must hold to be recognised, where users' own folders look the same
     variants: Sequence[Mapping[str, Any]] = ()  # other arrangements of the set, each as the fields that differ
-    photo_endings: Sequence[str] = ("",)  # "" is any suffix. With several, each label has a photo of each
+    photo_endings: Sequence[str] = ("",)  # "" is any suffix. With several, each label has an image of each
     # Ending -> stored value -> class, or None for files that hold classes. Where there are both, the last is read.
     label_endings: Mapping[str, Mapping[int, int] | None] = field(default_factory=lambda: {"": None})
     label_palette: str | None = None
     type: str = "StreetFolders"  # the registered class that reads it
     split: str = "val"  # the one that papers score
     folders: Mapping[str, str] = field(default_factory=dict)  # split -> its folder, where the two differ
-    conditions: Mapping[str, str] = field(default_factory=dict)  # name -> a pattern for its photos
+    conditions: Mapping[str, str] = field(default_factory=dict)  # name -> a pattern for its images
     withheld: bool = False  # the test split has no public labels
     server: bool = False  # `submit` writes its zip
     # What the download holds: images per split, their (width, height) if all have one, and their names' form.
@@ -50,17 +50,17 @@ class Layout:
 
     def find(self, root: str | Path) -> Path | None:
         """The folder that holds the layout, given one that may be a level or more off."""
-        tops = [place.partition("/")[0] for place in (self.photos, self.labels[0])]
+        tops = [place.partition("/")[0] for place in (self.images, self.labels[0])]
         inner = sorted({top.format(name) for top in tops for name in self.folders.values() or [self.split]})
         return find_root(root, self.markers, inner, self.unless)
 
     def photo_folder(self, root: Path, split: str) -> Path:
-        return root / self.photos.format(self.folders.get(split, split))
+        return root / self.images.format(self.folders.get(split, split))
 
     def label_folder(self, root: Path, split: str) -> Path:
-        """Beside the photos, or beside their root where each zip was unpacked into a folder of its own."""
+        """Beside the images, or beside their root where each zip was unpacked into a folder of its own."""
         places = [place.format(self.folders.get(split, split)) for place in self.labels]
-        top, name = places[0].partition("/")[0], self.photos.partition("/")[0].partition("_")[0]
+        top, name = places[0].partition("/")[0], self.images.partition("/")[0].partition("_")[0]
         if not (root / top).is_dir() and root.name.startswith(f"{name}_"):
             found = matches(root.parent, f"{top}*/{top}") or matches(root.parent, top)
             root = only(found, root.parent).parent if found else root
@@ -90,7 +90,7 @@ _BETAS = ("0.005", "0.01", "0.02")
 _GTA5_LABELS = [f"{'[0-9]' * 5}{ending}.[pP][nN][gG]" for ending in ("", "_labelTrainIds")]
 _CITYSCAPES = Layout(
     "Cityscapes",
-    photos="leftImg8bit/{}",
+    images="leftImg8bit/{}",
     labels=["gtFine/{}"],
     markers=["leftImg8bit"],
     unless=["leftImg8bit/test/night", "leftImg8bit/test_extra"],  # Nighttime Driving and Foggy Driving
@@ -107,7 +107,7 @@ _CITYSCAPES = Layout(
 _FOGGY = replace(
     _CITYSCAPES,
     title="Foggy Cityscapes",
-    photos="leftImg8bit_foggy/{}",
+    images="leftImg8bit_foggy/{}",
     markers=["leftImg8bit_foggy"],
     unless=(),
     photo_endings=[f"_leftImg8bit_foggy_beta_{beta}.png" for beta in _BETAS],
@@ -118,7 +118,7 @@ _FOGGY = replace(
 )
 _MAPILLARY = Layout(
     "Mapillary Vistas (RobustNet's mapping)",
-    photos="{}/images",
+    images="{}/images",
     labels=["{}/v1.2/labels", "{}/labels"],
     markers=["validation/images", "training/images"],
     label_endings={".png": cityscapes.MAPILLARY_AS_ROBUSTNET},
@@ -132,7 +132,7 @@ LAYOUTS = {
     "cityscapes": _CITYSCAPES,
     "acdc": Layout(
         "ACDC",
-        photos="rgb_anon",
+        images="rgb_anon",
         labels=["gt"],
         markers=["rgb_anon"],
         unless=_DARK_ZURICH,
@@ -148,7 +148,7 @@ LAYOUTS = {
     ),
     "dark-zurich": Layout(
         "Dark Zurich",
-        photos="rgb_anon/{}/night",
+        images="rgb_anon/{}/night",
         labels=["gt/{}/night"],
         markers=_DARK_ZURICH,
         unless=["rgb_anon/*/fog"],  # ACDC, sorted by split first
@@ -161,7 +161,7 @@ LAYOUTS = {
     ),
     "nighttime-driving": Layout(
         "Nighttime Driving",
-        photos="leftImg8bit/{}/night",
+        images="leftImg8bit/{}/night",
         labels=["gtCoarse_daytime_trainvaltest/{}/night"],
         markers=["leftImg8bit/test/night"],
         photo_endings=["_leftImg8bit.png"],
@@ -172,16 +172,16 @@ LAYOUTS = {
     ),
     "foggy-cityscapes": _FOGGY,
     "foggy-cityscapes-dbf": replace(
-        _FOGGY, title="Foggy Cityscapes DBF", photos="leftImg8bit_foggyDBF/{}", markers=["leftImg8bit_foggyDBF"]
+        _FOGGY, title="Foggy Cityscapes DBF", images="leftImg8bit_foggyDBF/{}", markers=["leftImg8bit_foggyDBF"]
     ),
     "bdd100k": Layout(
         "BDD100K",
-        photos="images/10k/{}",
+        images="images/10k/{}",
         labels=["labels/sem_seg/masks/{}", "labels/{}", "../bdd100k_*/labels/{}"],  # the last in a zip's own folder
         markers=["images/10k"],
         variants=[
-            dict(photos="10k/{}", markers=["10k/val", "10k/train", "10k/test"]),
-            dict(photos="images/{}", labels=["labels/{}"], markers=["labels/*/*_train_id.png"]),  # the older seg/
+            dict(images="10k/{}", markers=["10k/val", "10k/train", "10k/test"]),
+            dict(images="images/{}", labels=["labels/{}"], markers=["labels/*/*_train_id.png"]),  # the older seg/
         ],
         label_endings={"_train_id.png": None, "": None},
         withheld=True,
@@ -198,7 +198,7 @@ LAYOUTS = {
     ),
     "muses": Layout(
         "MUSES",
-        photos="frame_camera/{}",
+        images="frame_camera/{}",
         labels=["gt_semantic/{}"],
         markers=["frame_camera"],
         photo_endings=["_frame_camera.png"],
@@ -214,7 +214,7 @@ LAYOUTS = {
     ),
     "gta5": Layout(
         "GTA5",
-        photos="images",
+        images="images",
         labels=["labels"],
         markers=[f"labels/{_GTA5_LABELS[0]}"],
         variants=[
@@ -229,7 +229,7 @@ LAYOUTS = {
     ),
     "camvid": Layout(
         "CamVid",
-        photos="{}",
+        images="{}",
         labels=["{}annot"],
         markers=["trainannot", "testannot"],
         label_endings={"": {value: value for value in range(11)} | {11: 255, 255: 255}},
@@ -239,7 +239,7 @@ LAYOUTS = {
     ),
     "own folders": Layout(
         "own folders",
-        photos="images/{}",
+        images="images/{}",
         labels=["annotations/{}"],
         markers=["annotations", "images"],
         type="PlainFolders",

@@ -20,7 +20,7 @@ from mmseg_tapadl.errors import InputError
 
 @TRANSFORMS.register_module()
 class LoadCheckedPhoto(BaseTransform):
-    """`LoadImageFromFile` through `read_photo`. It keeps the last photo, which a benchmark asks for once a severity."""
+    """`LoadImageFromFile` through `read_photo`. It keeps the last image, which a benchmark asks for once a severity."""
 
     def __init__(self, to_float32: bool = False) -> None:
         self.dtype = np.float32 if to_float32 else np.uint8
@@ -30,8 +30,8 @@ class LoadCheckedPhoto(BaseTransform):
         path = results["img_path"]
         if self._last is None or self._last[0] != path:
             self._last = path, read_photo(path, results.get("bit_depth"))
-        photo = self._last[1].astype(self.dtype)
-        results.update(img=photo, img_shape=photo.shape[:2], ori_shape=photo.shape[:2])
+        image = self._last[1].astype(self.dtype)
+        results.update(img=image, img_shape=image.shape[:2], ori_shape=image.shape[:2])
         return results
 
 
@@ -76,11 +76,11 @@ class CheckedPipeline(Compose):
         return packed
 
 
-def check_same_size(info: Mapping[str, Any], label: Sequence[int], photo: Sequence[int]) -> None:
-    if tuple(label[:2]) != tuple(photo[:2]):
+def check_same_size(info: Mapping[str, Any], label: Sequence[int], image: Sequence[int]) -> None:
+    if tuple(label[:2]) != tuple(image[:2]):
         raise InputError(
-            f"{info['seg_map_path']} is {label[1]} × {label[0]}, but its photo {info['img_path']} is "
-            f"{photo[1]} × {photo[0]}. Save both at one size."
+            f"{info['seg_map_path']} is {label[1]} × {label[0]}, but its image {info['img_path']} is "
+            f"{image[1]} × {image[0]}. Save both at one size."
         )
 
 

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 from torch.utils.data import DataLoader
 
 from mmseg_tapadl import __version__
@@ -20,6 +21,15 @@ def test_ctrl_c_shows_no_traceback(monkeypatch, capsys):
     with pytest.raises(SystemExit, match="130"):
         main(["doctor"])
     assert capsys.readouterr().err == "mmseg-tapadl doctor: interrupted\n"
+
+
+def test_a_full_gpu_is_a_plain_message(monkeypatch):
+    def exhausted(args):
+        raise torch.OutOfMemoryError("Tried to allocate 2.00 GiB.")
+
+    monkeypatch.setattr(doctor, "run", exhausted)
+    with pytest.raises(SystemExit, match=r"(?s)ran out of memory\. Use a smaller batch.*2\.00 GiB"):
+        main(["doctor"])
 
 
 def damaged(batch):

@@ -144,7 +144,7 @@ def test_a_stock_data_set_gives_its_own_labels(tmp_path, extra):
     dataset.update(metainfo=dict(classes=layouts.CLASSES), pipeline=PIPELINE)
     samples = Samples(dataset)
     assert contents([samples.finish(samples.photo(n)) for n in range(3)]) == contents(DATASETS.build(dataset))
-    with pytest.raises(InputError, match=r"No photo matches .*images/val/\*\*/\*\.png"):
+    with pytest.raises(InputError, match=r"No image matches .*images/val/\*\*/\*\.png"):
         Samples(dict(dataset, img_suffix=".png"))
 
 

@@ -65,7 +65,7 @@ def test_lost_labels_are_counted(tmp_path, kind):
 
 def test_a_stock_suffix_that_matches_nothing_or_not_all_stops_training(tmp_path):
     named(named(tmp_path, "ab", "train"), "c")
-    with pytest.raises(InputError, match=r"No photo matches .*images/train/\*\*/\*\.png"):
+    with pytest.raises(InputError, match=r"No image matches .*images/train/\*\*/\*\.png"):
         check_training_data(own.training(tmp_path, "BaseSegDataset", img_suffix=".png"))
     (tmp_path / "images/train/b.jpg").rename(tmp_path / "images/train/b.JPG")
     with pytest.raises(InputError, match=r"b\.JPG has a label, but not the suffix \.jpg"):
