@@ -67,7 +67,7 @@ class Attack:
                     target, _PROJECTED[self.method], ball, start, self.steps_taken, float(step_size)
                 )
             if class_pixels is None:
-                class_pixels = target.labels.clamp(0, IGNORE).flatten().bincount(minlength=IGNORE + 1)
+                class_pixels = target.labels.cpu().clamp(0, IGNORE).flatten().bincount(minlength=IGNORE + 1)
             own = dict(
                 zip(SEA_RUNS, (losses.masked, losses.balanced(class_pixels), losses.jensen_shannon), strict=True)
             )
