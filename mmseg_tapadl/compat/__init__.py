@@ -14,10 +14,9 @@ def apply() -> None:
     openmmlab.apply()
     configs.apply()
     pretrain.apply()
-    from mmseg_tapadl.compat import losses, training  # MMSegmentation can be imported only now
+    from mmseg_tapadl.compat import losses  # MMSegmentation can be imported only now
 
     losses.apply()
-    training.spare_output_folder()
 
 
 @contextmanager

@@ -20,8 +20,9 @@ from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.ranks import wait_for_all_ranks
 
 
-def spare_output_folder() -> None:
-    """A `CityscapesMetric` deletes its `output_dir` when it is freed, so it gets a folder of its own in there."""
+@contextmanager
+def sparing_output_folders() -> Iterator[None]:
+    """Give each `CityscapesMetric` built here a folder inside its `output_dir`, which it would delete when freed."""
     stock = CityscapesMetric.__init__
 
     @functools.wraps(stock)
@@ -31,6 +32,10 @@ def spare_output_folder() -> None:
         stock(self, output_dir, *args, **options)
 
     CityscapesMetric.__init__ = init
+    try:
+        yield
+    finally:
+        CityscapesMetric.__init__ = stock
 
 
 @contextmanager

@@ -23,7 +23,7 @@ from mmseg_tapadl.checkpoints.loading import drop_untrained_tap
 from mmseg_tapadl.checkpoints.reading import weights_of
 from mmseg_tapadl.checkpoints.translate import adopt_constants
 from mmseg_tapadl.compat.noise import is_useful
-from mmseg_tapadl.compat.training import continue_with, widen_deformable_attention
+from mmseg_tapadl.compat.training import continue_with, sparing_output_folders, widen_deformable_attention
 from mmseg_tapadl.config import total_batch, type_name
 from mmseg_tapadl.datasets.stock import checked
 from mmseg_tapadl.engine import state
@@ -39,6 +39,7 @@ from mmseg_tapadl.engine.validation import ValidatesMixedSizes
 from mmseg_tapadl.errors import naming_mistakes
 from mmseg_tapadl.models.building import drop_starting_weights
 from mmseg_tapadl.models.padding import pad_at_inference
+from mmseg_tapadl.models.stock_losses import with_corrected_losses
 from mmseg_tapadl.ops.backends import summary
 from mmseg_tapadl.ranks import wait_for_all_ranks
 from mmseg_tapadl.version import __version__
@@ -112,7 +113,7 @@ class ResumableRunner(Runner):
     def build_model(self, model: dict) -> nn.Module:
         if self._resume or self._load_from:  # a whole model's weights follow, so pretrained ones need not be at hand
             drop_starting_weights(model := copy.deepcopy(model))
-        built = super().build_model(model)
+        built = super().build_model(with_corrected_losses(model))
         widen_deformable_attention(built)
         mix_in(built, ValidatesMixedSizes)
         pad_at_inference(built)
@@ -186,7 +187,7 @@ class ResumableRunner(Runner):
                     group["lr"] *= batch / base
 
     def build_evaluator(self, evaluator: Any) -> Any:
-        with naming_mistakes("`val_evaluator`"):
+        with naming_mistakes("`val_evaluator`"), sparing_output_folders():
             return super().build_evaluator(evaluator)
 
     def _start_weights(self) -> None:
