@@ -11,7 +11,8 @@ from torch.testing import assert_close
 import mmseg_tapadl as mt
 from mmseg_tapadl.config import load_config
 from mmseg_tapadl.errors import InputError
-from mmseg_tapadl.teaching.photos import UnlabelledCrops
+from mmseg_tapadl.models.building import build_model
+from mmseg_tapadl.teaching.crops import UnlabelledCrops
 from mmseg_tapadl.teaching.teacher import Labeller
 from tests import layouts
 from tests.engine import runs
@@ -27,6 +28,7 @@ model = dict(
     data_preprocessor=dict(batch_augments=[dict(type=name) for name in ("Light", "Camera", "PRIME", "PASTA")]),
     decode_head=dict(loss_decode=dict(type="BalancedCrossEntropyLoss")),
 )
+load_from = {start!r}
 ema = dict(momentum=0.1)
 unlabelled = dict(photos={photos!r}, teacher="average", threshold=0.05)
 test_dataloader = _base_.val_dataloader
@@ -45,7 +47,9 @@ def root(tmp_path_factory):
     layouts.cityscapes(root / "streets", dict(train=4, val=2))
     for name in "abc":
         layouts.save(layouts.scene(name, (40, 56))[0] // 3, root / "night" / f"{name}.png")
-    (root / "robust.py").write_text(CONFIG.format(base=str(runs.SEGMENTOR), photos=str(root / "night")))
+    places = dict(base=str(runs.SEGMENTOR), photos=str(root / "night"), start=str(root / "start.pth"))
+    (root / "robust.py").write_text(CONFIG.format(**places))
+    torch.save({"state_dict": build_model(load_config(root / "robust.py")).state_dict()}, root / "start.pth")
     return root
 
 
@@ -108,7 +112,7 @@ def test_a_second_stage_inherits_what_the_first_has_seen(root, finished, tmp_pat
     assert train(root, tmp_path / "first", options=options) == 0
     assert train(root, resumable(tmp_path / "first", tmp_path / "resumed"), "--resume", options=options) == 0
     trained = mt.load(tmp_path / "resumed").trained
-    assert (len(trained["resembles"]), len(trained["unlabelled"]["photos"])) == (4, 3)
+    assert (len(trained["resembles"]), trained["unlabelled"]["photos"]) == (4, 3)
 
 
 def test_checkpointing_that_would_starve_the_adapters_is_refused(root, tmp_path):
@@ -118,7 +122,7 @@ def test_checkpointing_that_would_starve_the_adapters_is_refused(root, tmp_path)
 def test_a_checkpoint_teaches_and_test_photos_need_consent(root, finished, tmp_path):
     photo = shutil.copy(next(root.glob("streets/leftImg8bit/val/*/*")), tmp_path / "renamed.png")
     options = [f"unlabelled.photos={photo}", f"unlabelled.teacher={finished}", "train_cfg.max_iters=4"]
-    assert "renamed.png, which would flatter" in train(root, tmp_path / "no", options=options)
+    assert "which would flatter the score" in train(root, tmp_path / "no", options=options)
     assert train(root, tmp_path / "yes", options=[*options, "unlabelled.allow_test_photos=True"]) == 0
     entry = mt.score(mt.load(tmp_path / "yes"), "clean", data_root=root / "streets", work_dir=tmp_path / "yes")
     assert entry["training"]["taught_photos"] == 1
@@ -153,7 +157,7 @@ def test_the_student_learns_what_any_predictor_says(root, tmp_path):
 def test_doubtful_pixels_and_foreign_classes_are_ignored():
     teacher = mt.Predictor(nn.Identity(), ["red", "green", "blue"], mean=0, std=0.1)
     levels = torch.tensor([[255, 0, 0], [0, 255, 0], [0, 0, 255], [100, 99, 99]]).T[None, :, None]
-    assert Labeller(teacher, ["blue", "red"], 0.9)(levels).tolist() == [[[[0, 255, 1, 255]]]]
+    assert Labeller(teacher, ["blue", "red"], 0.9).label_crops(levels).tolist() == [[[[0, 255, 1, 255]]]]
     with pytest.raises(InputError, match="has no class 'sky'"):
         Labeller(teacher, ["sky"], 0)
 

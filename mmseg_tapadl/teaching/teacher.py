@@ -1,9 +1,10 @@
-"""The model that labels the unlabelled photos."""
+"""The teacher: the model that gives unlabelled images their pseudo-labels."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from mmengine.hooks import EMAHook
 from mmengine.registry import MODELS
@@ -57,9 +58,16 @@ class Labeller:
         self.teacher, self.threshold = teacher, threshold
         self.table = torch.tensor([classes.index(name) if name in classes else IGNORE for name in teacher.classes])
 
+    def label_image(self, path: str, bit_depth: int | None) -> np.ndarray:
+        """The (H, W) labels of a whole image, which the teacher sees at its own scale and with its own `tta`."""
+        found = self.teacher.predict(path, bit_depth=bit_depth)
+        labels = self.table.numpy().astype(np.uint8)[found.mask]
+        if self.threshold:
+            labels[found.confidence < self.threshold] = IGNORE
+        return labels
+
     @torch.no_grad()
-    def __call__(self, levels: Tensor) -> Tensor:
+    def label_crops(self, crops: Tensor) -> Tensor:
         """[N, 3, H, W] BGR from 0 to 255 -> [N, 1, H, W] labels, on the teacher's device."""
-        confidence, best = self.teacher.eval().logits(levels).softmax(1).max(1, keepdim=True)
-        self.table = self.table.to(best.device)
-        return torch.where(confidence >= self.threshold, self.table[best], IGNORE)
+        confidence, best = self.teacher.eval().logits(crops).softmax(1).max(1, keepdim=True)
+        return torch.where(confidence >= self.threshold, self.table.to(best.device, non_blocking=True)[best], IGNORE)
