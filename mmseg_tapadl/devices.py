@@ -151,7 +151,10 @@ def _why_unusable() -> str:
 
 
 def _missing_code() -> str | None:
-    """Machine code runs on later cards of its own generation, and PTX ("compute") on all later cards."""
+    """The fault and its cure if this torch has no code for a card.
+
+    Machine code runs on later cards of its own generation, and PTX ("compute") on all later cards.
+    """
     built = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
     for index in range(torch.cuda.device_count() if built else 0):
         card = torch.cuda.get_device_capability(index)

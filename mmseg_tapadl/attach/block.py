@@ -40,7 +40,7 @@ class AttachedBlock:
         stock = super().forward  # type: ignore[misc]
 
         def run(x: Tensor, pooled: Tensor | None) -> tuple[Any, Any]:
-            """The loss is returned. Stored from in here, it would lose its gradient under checkpointing."""
+            """The block's output and its ADL, which would lose its gradient under checkpointing if stored from here."""
             capture = Capture(tokens, self._adapter.softmax, loss) if loss is not None or watchers else None
             self._host.thread.pooled = None if pooled is None else (x, pooled)
             try:
@@ -108,7 +108,7 @@ class AttachedBlock:
 
 
 def attached_blocks(model: nn.Module) -> list[Any]:
-    """In the order of their depth. Empty before `attach`."""
+    """The model's attached blocks in the order of their depth, or none before `attach`."""
     return [module for module in model.modules() if isinstance(module, AttachedBlock)]
 
 

@@ -53,7 +53,10 @@ class Attention:
 
 
 class Capture(TorchFunctionMode):
-    """Open for one block. With the stock `adl`, its fused op runs in place of `scaled_dot_product_attention`."""
+    """A torch function mode that records one block's attention.
+
+    With the stock `adl`, its fused op runs in place of `scaled_dot_product_attention`.
+    """
 
     def __init__(self, tokens: Tokens, softmax: bool, adl: Any) -> None:
         super().__init__()
@@ -107,7 +110,7 @@ class Capture(TorchFunctionMode):
         return checked_output("adl", self.adl, self.adl.from_map(widen(maps), rows), ()), None
 
     def _follow_q_and_k(self, func: Callable, args: tuple, out: Any) -> None:
-        """In a block that multiplies them itself. q is taken from before its scaling."""
+        """Remember q and k in a block that multiplies them itself. q is taken from before its scaling."""
         if func in _SCALINGS and any(isinstance(each, int | float) for each in args):
             self._scaled = out, next(each for each in args if isinstance(each, Tensor))
         elif func in _PRODUCTS and self._has_a_row_per_token(out):

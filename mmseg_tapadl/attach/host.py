@@ -80,7 +80,7 @@ class Host:
             raise InputError("Call set_grad_checkpointing() before attach(). Afterwards it would lose ADL's gradient.")
 
     def follow_patches(self, model: nn.Module, patch_conv: str | None, first_block: nn.Module) -> None:
-        """For a plain ViT, whose blocks are not told the grid size."""
+        """Record the grid size at the patch convolution of a plain ViT, whose blocks are not told it."""
         for name, module in model.named_modules():
             if type(module).__name__.startswith("PatchDropout") and getattr(module, "prob", 1) > 0:
                 raise InputError(

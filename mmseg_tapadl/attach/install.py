@@ -71,7 +71,7 @@ def _open_blocks(model: nn.Module, found: Sequence[tuple[Any, Adapter]], patch_c
 
 
 def _may_be_plain(model: nn.Module, block: nn.Module) -> bool:
-    """An unknown ViT with the usual names, and a block that requires nothing but its tokens."""
+    """Whether this is an unknown ViT with the usual names, and a block that requires nothing but its tokens."""
     parameters = inspect.signature(block.forward).parameters.values()
     alone = sum(parameter.default is parameter.empty for parameter in parameters) == 1
     usual = any(name.rpartition(".")[2] == "pos_embed" for name, _ in model.named_parameters())
@@ -79,7 +79,7 @@ def _may_be_plain(model: nn.Module, block: nn.Module) -> bool:
 
 
 def add_tap(model: nn.Module, settings: dict[str, Any], start: str) -> None:
-    """For a model whose blocks are attached. `start` applies where `settings` has none, if the pooling takes one."""
+    """Add TAP to attached blocks. `start` applies where `settings` has none, if the pooling takes one."""
     blocks = attached_blocks(model)
     if any(block.tap is not None for block in blocks):
         raise InputError(
@@ -111,7 +111,7 @@ def add_tap(model: nn.Module, settings: dict[str, Any], start: str) -> None:
 
 
 class KeepsTap:
-    """A mixin over the backbone, whose `init_weights` may reset every convolution and norm that it finds."""
+    """A mixin that keeps TAP's weights through a backbone's `init_weights`, which may reset every layer it finds."""
 
     def init_weights(self: Any, *args: Any, **kwargs: Any) -> None:
         taps = [block.tap for block in attached_blocks(self) if block.tap is not None]

@@ -11,7 +11,10 @@ Pair = tuple[int, int]
 
 @dataclass(frozen=True)
 class Windows:
-    """The grid is padded at the bottom and right to a multiple of `size`, and rolled up and left by `shift`."""
+    """The windows of a Swin-style block.
+
+    The grid is padded at the bottom and right to a multiple of `size`, and rolled up and left by `shift`.
+    """
 
     size: Pair
     shift: Pair
@@ -20,7 +23,7 @@ class Windows:
 
 @dataclass(frozen=True)
 class Tokens:
-    """`prefix` class or register tokens, then the grid in row-major order."""
+    """The layout of a block's tokens: `prefix` class or register tokens, then the grid in row-major order."""
 
     batch: int
     grid: Pair

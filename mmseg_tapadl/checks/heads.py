@@ -13,7 +13,7 @@ from mmseg_tapadl.errors import InputError
 
 
 def configured_class_count(config: Mapping[str, Any]) -> int | None:
-    """As far as the training set's config or class tells it. Else only the data can."""
+    """The number of classes, if the training set's config or class tells it. Else only the data can."""
     dataset = next(leaves(config["train_dataloader"].get("dataset", {})))
     classes = dataset["metainfo"].get("classes") if isinstance(dataset.get("metainfo"), Mapping) else None
     if classes is None and not is_classification(config) and "metainfo" not in dataset:
@@ -23,7 +23,9 @@ def configured_class_count(config: Mapping[str, Any]) -> int | None:
 
 def check_class_count(config: Mapping[str, Any], count: int | None) -> None:
     """Refuse a head with another number of classes than the data set's `count`, if that is known."""
-    for key, head in _heads(config) if count else ():
+    if not count:
+        return
+    for key, head in _heads(config):
         binary = (head["num_classes"], count) == (1, 2)
         if head["num_classes"] != count and not binary and type_name(head) != "STDCHead":  # that one finds edges
             raise InputError(
@@ -32,18 +34,20 @@ def check_class_count(config: Mapping[str, Any], count: int | None) -> None:
 
 
 def check_class_folders(config: Mapping[str, Any]) -> None:
-    """A classifier may have outputs to spare, as on a part of ImageNet, but needs one for each folder."""
+    """Refuse a classifier with fewer outputs than class folders. It may have more, as on a part of ImageNet."""
     count = max(len(folder_labels(leaf)) for leaf in leaves(config["train_dataloader"]["dataset"]))
     if any(head["num_classes"] < count for _, head in _heads(config)):
         check_class_count(config, count)
 
 
 def check_metrics(config: Mapping[str, Any]) -> None:
-    """`test` reads no evaluator, so a value that only the metric ignores would give two different scores."""
+    """Refuse an `ignore_index` that only the metric has. `test` reads no evaluator, and would give another score."""
     for split in ("val", "test"):
         loader = config.get(f"{split}_dataloader") or {}
-        in_data = {leaf.get("ignore_index") for leaf in leaves(loader["dataset"])} if "dataset" in loader else set()
-        for key, metric in blocks(config.get(f"{split}_evaluator"), f"{split}_evaluator") if in_data else ():
+        if "dataset" not in loader:
+            continue
+        in_data = {leaf.get("ignore_index") for leaf in leaves(loader["dataset"])}
+        for key, metric in blocks(config.get(f"{split}_evaluator"), f"{split}_evaluator"):
             if type_name(metric) == "IoUMetric" and (value := metric.get("ignore_index", 255)) not in (255, *in_data):
                 raise InputError(
                     f"`{key}.ignore_index` is {value}, but `{split}_dataloader.dataset` does not ignore that value, so "
@@ -58,8 +62,10 @@ def check_heads(config: Mapping[str, Any]) -> None:
     preprocessor = model.get("data_preprocessor") or config.get("data_preprocessor") or {}
     if preprocessor.get("batch_augments") and type_name(model) == "EncoderDecoder":
         raise InputError("`data_preprocessor.batch_augments` needs `model.type` to be TapAdlEncoderDecoder.")
+    if not is_stock_segmentor(config):
+        return
     own_values = {leaf.get("ignore_index") for leaf in leaves(config["train_dataloader"].get("dataset", {}))}
-    for key, head in _heads(config) if is_stock_segmentor(config) else ():
+    for key, head in _heads(config):
         ignored, padding = head.get("ignore_index", 255), preprocessor.get("seg_pad_val", 255)
         if padding != ignored and not (padding == 255 and ignored in own_values):  # which is read as 255
             raise InputError(

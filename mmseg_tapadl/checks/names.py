@@ -115,7 +115,7 @@ def check_types(config: Mapping[str, Any], training: bool) -> None:
 
 
 def _own_head_reads(key: str, config: Mapping[str, Any]) -> bool:
-    """A head is handed `model.train_cfg` and `model.test_cfg`, and the user's own may read any key of them."""
+    """Whether `key` may be read by a head of the user's, which is handed `model.train_cfg` and `model.test_cfg`."""
     if not (key.startswith("model.") and config.get("custom_imports")):
         return False
     head = {**MODELS.root.module_dict, **MODELS.module_dict}.get(type_name(config["model"].get("decode_head")))
@@ -123,7 +123,7 @@ def _own_head_reads(key: str, config: Mapping[str, Any]) -> bool:
 
 
 def _check_hook_names(config: Mapping[str, Any]) -> None:
-    """A misspelt name makes a new hook, which has no `type`. The checkpoint hook may go without."""
+    """Refuse a misspelt default hook, which shows by its missing `type`. The checkpoint hook may go without one."""
     hooks = config.get("default_hooks") or {}
     untyped = [name for name, hook in hooks.items() if isinstance(hook, Mapping) and "type" not in hook]
     _refuse_unknown("default_hooks", untyped, [*(hooks.keys() - untyped), "checkpoint"])

@@ -16,12 +16,12 @@ def check_training(config: Mapping[str, Any], name: str, processes: int | None) 
     if missing:
         raise InputError(f"{name} cannot be trained: it sets no {', '.join(missing)}.")
     in_epochs = counts_epochs(config["train_cfg"])
-    for loader in ["val_dataloader", *["train_dataloader"] * in_epochs]:
+    for loader in ["val_dataloader", "train_dataloader"] if in_epochs else ["val_dataloader"]:
         if type_name((config.get(loader) or {}).get("sampler")) == "InfiniteSampler":
             raise InputError(f"An epoch over InfiniteSampler never ends. Set `{loader}.sampler.type=DefaultSampler`.")
     validation = config.get("val_dataloader") or {}
     if validation.get("drop_last") and validation.get("batch_size", 1) > 1:
-        raise InputError("`val_dataloader.drop_last` would leave photos out of the score. Set it to False.")
+        raise InputError("`val_dataloader.drop_last` would leave images out of the score. Set it to False.")
     saving = (config.get("default_hooks") or {}).get("checkpoint") or {}
     if not in_epochs and saving.get("by_epoch", True) and saving.get("interval", -1) > 0:
         raise InputError(

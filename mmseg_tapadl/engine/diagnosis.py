@@ -43,7 +43,7 @@ def _tensors(value: Any) -> Iterator[Tensor]:
 
 
 def _wrong_channels(call: _Call) -> str | None:
-    """For a head or a neck whose `in_channels` or `in_index` does not fit the feature maps that it gets."""
+    """The message for a head or a neck whose `in_channels` or `in_index` does not fit its feature maps."""
     part = call.name.rstrip("0123456789.").removeprefix("model.")
     given = getattr(call.module, "in_channels", None)
     if part not in ("neck", "head", "decode_head", "auxiliary_head") or given is None:
@@ -64,7 +64,7 @@ def _wrong_channels(call: _Call) -> str | None:
 
 
 def _single_value(call: _Call) -> str | None:
-    """For a BatchNorm behind a global pooling, as in PSPNet and DeepLab, in a batch of one image."""
+    """The message for a BatchNorm behind a global pooling, as in PSPNet and DeepLab, in a batch of one image."""
     shape = call.inputs[0].shape
     if not (isinstance(call.module, _BatchNorm) and call.module.training and shape.numel() == shape[1]):
         return None

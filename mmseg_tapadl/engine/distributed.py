@@ -112,14 +112,14 @@ def _export_ranks(launcher: str, gpus: int) -> None:
 
 
 def _end_gloo() -> None:
-    """A gloo thread that frees a tensor while Python shuts down aborts the process. The threads end with the group."""
+    """End gloo's threads. One that frees a tensor while Python shuts down would abort the process."""
     gc.collect()  # a finished Runner lives on in reference cycles, and its DDP wrapper holds the group
     if dist.is_initialized():
         dist.destroy_process_group()
 
 
 def _stop_with_torchrun() -> None:
-    """Ranks outlive a killed torchrun, and would go on writing into the folder of the restarted run."""
+    """Stop this rank when torchrun dies, or it would go on writing into the folder of the restarted run."""
     if "TORCHELASTIC_RUN_ID" not in os.environ:
         return
     parent = int(os.environ.get("MMSEG_TAPADL_TORCHRUN_PID", os.getppid()))  # it may have died during the imports

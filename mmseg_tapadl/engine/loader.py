@@ -16,7 +16,7 @@ Order = tuple[tuple[int, ...], list[int]]
 
 
 class SeekableLoader:
-    """Stands in for `loader`, with the same sampler, workers and attributes, and seeds each batch by its position.
+    """A stand-in for `loader`, with its sampler, workers and attributes, that seeds each batch by its position.
 
     Iterating covers `epoch`. It leaves out the first `start` batches, once.
     """

@@ -12,7 +12,7 @@ import torch
 
 
 class Stream(IntEnum):
-    """Keeps apart the uses of one position. Changing a value changes every seeded run."""
+    """What a seed is for, so that two uses of one position differ. Changing a value changes every seeded run."""
 
     STEP = 1
     BATCH = 2

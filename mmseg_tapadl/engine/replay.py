@@ -35,7 +35,7 @@ class ReplayHook(Hook):
 
 
 def _validates_now(loop: Any) -> bool:
-    """The loops' own rule, for the step or epoch that has just ended."""
+    """Whether the loop validates after the step or epoch that has just ended, by its own rule."""
     if isinstance(loop, IterBasedTrainLoop):
         done, last = loop.iter, loop.max_iters
     elif loop.iter == loop.epoch * len(loop.dataloader):

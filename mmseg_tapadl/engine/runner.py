@@ -49,7 +49,7 @@ _AROUND_LONG_WORK = ("before_run", "before_train", "before_val_epoch", "after_va
 
 
 class CpuAmpOptimWrapper(OptimWrapper):
-    """bfloat16 autocast on the CPU, which `AmpOptimWrapper` refuses. It has float32's range, so nothing is scaled."""
+    """An optimiser wrapper for bfloat16 autocast on the CPU, which `AmpOptimWrapper` refuses. It scales no loss."""
 
     @contextmanager
     def optim_context(self, model: nn.Module) -> Iterator[None]:
@@ -191,7 +191,7 @@ class ResumableRunner(Runner):
             return super().build_evaluator(evaluator)
 
     def _start_weights(self) -> None:
-        """Runs before `EMAHook` copies the model, because published weights can add a buffer to it."""
+        """Load the starting weights. That comes before `EMAHook` copies the model, as they can add a buffer to it."""
         model = state.bare_model(self)
         if self.start.checkpoint:
             adopt_constants(model, weights_of(self.start.checkpoint, self.start.source))

@@ -21,7 +21,7 @@ from mmseg_tapadl.ranks import on_first_rank
 
 
 class SafeCheckpointHook(CheckpointHook):
-    """Takes the place of a config's `CheckpointHook`, with the same settings, and never removes before it has written.
+    """A `CheckpointHook` with the same settings, which never removes a checkpoint before it has written the next.
 
     A checkpoint that is due at the same step as a validation is written before it, and again after it with
     `meta.validated` set. A resumed run thereby knows whether it still owes that validation.
@@ -100,14 +100,14 @@ class SafeCheckpointHook(CheckpointHook):
 
 
 def _validation_data(runner: Runner) -> dict[str, Any]:
-    """The photos and labels that choose the best checkpoint, and a hash of how they are scored."""
+    """The images and labels that choose the best checkpoint, and a hash of how they are scored."""
     cfg, description = runner.cfg, runner.start.description
     how = without_places([cfg.val_dataloader.dataset, cfg.val_evaluator, cfg.model.get("test_cfg")])
     return {"protocol": digest(how), **{name: description[name].get("val") for name in ("photos", "labels")}}
 
 
 def _score_of(path: Path, data: Mapping[str, Any]) -> float | None:
-    """None for a score that cannot be read, or that was taken on other data."""
+    """A best checkpoint's score, or None if it cannot be read or was taken on other data."""
     if checkpoints.is_damaged(path):
         return None
     best = checkpoints.record_of(checkpoints.read_checkpoint(path), path).best

@@ -43,7 +43,7 @@ class LowRank:
 
     @torch.no_grad()
     def start(self: Any) -> None:
-        """Leave the layer's output as it is. LoRA starts with B = 0. SoMA moves W's smallest singular values to BA."""
+        """Initialise the adapter, keeping the output: LoRA sets B = 0, SoMA moves W's smallest components to BA."""
         down, up, stored = self.adapter_down, self.adapter_up, self.stored_weight()
         if self.method == "soma":
             left, values, right = torch.linalg.svd(stored.reshape(*up.shape[:2], -1).float(), full_matrices=False)
@@ -66,7 +66,7 @@ class LowRank:
 
 
 class LowRankLinear(LowRank):
-    """Never forms W + BA, whose gradient would cost as much as training W."""
+    """A linear layer with an adapter. It never forms W + BA, whose gradient would cost as much as training W."""
 
     def forward(self: Any, x: Tensor) -> Tensor:
         narrow = F.linear(x, self.adapter_down.flatten(0, 1))

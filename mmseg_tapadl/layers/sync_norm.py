@@ -17,7 +17,7 @@ from mmseg_tapadl.ops.precision import widen
 
 
 class Moments(NamedTuple):
-    """Of each channel, over all ranks."""
+    """The statistics of each channel, over all ranks."""
 
     mean: Tensor
     var: Tensor  # biased
@@ -47,14 +47,17 @@ def sharing_moments(module: nn.Module, moments: list[Moments]) -> Iterator[None]
 
 
 def _synchronises(norm: nn.Module) -> bool:
-    """False for one that an enclosing checkpoint has taken over."""
+    """Whether this SyncBatchNorm exchanges statistics, and no enclosing checkpoint has taken it over."""
     stock = type(norm) is nn.SyncBatchNorm and "forward" not in vars(norm)
     return stock and norm.training and dist.get_world_size(norm.process_group) > 1  # type: ignore[arg-type]
 
 
 @torch.no_grad()
 def _gather(norm: Any, x: Tensor) -> Moments:
-    """Also updates the running statistics. The sums are in float64, where E[x²] − E[x]² loses nothing that counts."""
+    """The moments of x over all ranks.
+
+    This updates the running statistics. The sums are in float64, where E[x²] − E[x]² loses nothing that counts.
+    """
     var, mean = torch.var_mean(widen(x), [0, *range(2, x.ndim)], correction=0)
     dtype, mean = mean.dtype, mean.double()
     sums = torch.stack([mean, var + mean**2, torch.ones_like(mean)]) * (x.numel() // x.shape[1])

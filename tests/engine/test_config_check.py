@@ -68,7 +68,7 @@ def test_every_command_refuses_a_value_or_key_without_a_meaning(key, value, cfg)
         ({"model.data_preprocessor.batch_augments": [dict(type="Any")]}, "TapAdlEncoderDecoder"),
         ({"train_cfg": dict(_delete_=True, type="EpochBasedTrainLoop", max_epochs=1)}, "never ends"),
         ({"val_dataloader.sampler.type": "InfiniteSampler"}, "never ends"),
-        ({"val_dataloader.batch_size": 2, "val_dataloader.drop_last": True}, "leave photos out"),
+        ({"val_dataloader.batch_size": 2, "val_dataloader.drop_last": True}, "leave images out"),
         ({"param_scheduler.1.by_epoch": True}, "would never act"),
         ({"param_scheduler.1.end": 6}, "rate of 0"),
         ({"default_hooks.checkpoint.by_epoch": True}, "never save"),

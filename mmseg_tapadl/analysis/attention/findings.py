@@ -22,7 +22,8 @@ def measured(probe: Probe) -> Measured:
 
 @dataclass
 class Findings:
-    """
+    """What the analysis of one model found, over all images.
+
     Attributes:
         example, photos: the first photo's probe, and the RGB pixels [2, H, W, 3] that the backbone saw.
         pictured: the block that the pictures show.

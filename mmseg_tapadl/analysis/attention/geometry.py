@@ -44,7 +44,8 @@ class Grid:
 
 @dataclass(frozen=True)
 class Geometry:
-    """
+    """Where one block's queries and keys lie on the image.
+
     Attributes:
         queries, keys: [maps of one image, N or M], cells of `grid` and `key_grid`. A prefix token or padding is −1.
         points: [images, groups, M, 2], the pixels (y, x) at which deformable attention reads its keys.
