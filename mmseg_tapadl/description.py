@@ -98,7 +98,9 @@ def portable(value: Any) -> Any:
 
 def _holds_no_place(key: Any, value: Any) -> bool:
     """Whether this is a list of class names, or a result's relative path to its training folder."""
-    return key == "folder" or (key == "classes" and not isinstance(value, str))
+    if isinstance(value, str):
+        return key == "folder" and not value.startswith(("/", "~"))
+    return key == "classes"
 
 
 def file_hash(path: str | Path) -> str:

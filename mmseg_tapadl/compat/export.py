@@ -1,7 +1,9 @@
 """torch's tracing ONNX exporter, and the ops of shipped models that it lacks or gets wrong."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -21,7 +23,7 @@ def trace_to_onnx(
     same from torch 2.6 on. It warns of every size that it may have frozen, which only a check can settle.
     """
     source, result = axes
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), _traceable_grids(model):
         warnings.simplefilter("ignore")
         torch.onnx.register_custom_op_symbolic("aten::_upsample_bicubic2d_aa", _antialiased_bicubic, OPSET)
         torch._C._jit_set_onnx_log_enabled(False)  # or a failure prints the whole graph
@@ -41,6 +43,24 @@ def uncompile(model: nn.Module) -> None:
     """Undo `Module.compile` throughout, for which torch has no call. Neither tracing nor hooks reach compiled code."""
     for module in model.modules():
         module._compiled_call_impl = None
+
+
+@contextmanager
+def _traceable_grids(model: nn.Module) -> Iterator[None]:
+    """timm's patch embedding rounds its grid up with `math.ceil`, which a trace would keep as a constant."""
+    embeddings: list[Any] = [module for module in model.modules() if hasattr(module, "dynamic_feat_size")]
+    embeddings = [module for module in embeddings if module.dynamic_img_pad]
+    for module in embeddings:
+        module.dynamic_feat_size = partial(_grid, module.patch_size)
+    try:
+        yield
+    finally:
+        for module in embeddings:
+            del module.dynamic_feat_size
+
+
+def _grid(patch: tuple[int, int], size: tuple[int, int]) -> tuple[int, ...]:
+    return tuple((side + step - 1) // step for side, step in zip(size, patch, strict=True))
 
 
 def _antialiased_bicubic(graph: Any, image: Any, size: Any, *options: Any) -> Any:
@@ -63,7 +83,10 @@ class _WithPlainOps(nn.Module):
 
 
 class _PlainOps(TorchFunctionMode):
-    """The exporter freezes the sizes after an `unflatten`, and refuses most adaptive pooling, as in UPerNet."""
+    """The exporter freezes the sizes after an `unflatten`, and refuses most adaptive pooling, as in UPerNet.
+
+    ONNX Runtime adds up a mean in float32 one value after another, which over a whole image loses most digits.
+    """
 
     def __torch_function__(self, func: Callable, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
         if func is Tensor.unflatten and not kwargs:
@@ -72,7 +95,23 @@ class _PlainOps(TorchFunctionMode):
         if func is F.adaptive_avg_pool2d and isinstance(args[1], int) and args[1] > 1:
             x, cells = args
             return _averaging(x.shape[-2], cells) @ x @ _averaging(x.shape[-1], cells).T
+        if (
+            func is Tensor.mean
+            and kwargs == {"keepdim": True}
+            and args[1:]
+            and isinstance(args[1], tuple)
+            and len(args[1]) > 1
+        ):
+            x, axes = args
+            rough = _mean_by_axis(x, axes)
+            return rough + _mean_by_axis(x - rough, axes)
         return func(*args, **(kwargs or {}))
+
+
+def _mean_by_axis(x: Tensor, axes: tuple[int, ...]) -> Tensor:
+    for axis in sorted(axes, reverse=True):
+        x = x.mean(axis, keepdim=True)
+    return x
 
 
 def _averaging(length: int, cells: int) -> Tensor:

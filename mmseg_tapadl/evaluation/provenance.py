@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-import torch
 from mmengine import dist
 
 from mmseg_tapadl import devices
@@ -27,12 +26,12 @@ def versions() -> dict[str, str]:
 
 
 def arithmetic(predictor: Predictor) -> dict[str, str]:
-    return dict(device=predictor.device.type, precision=devices.precision(predictor.device, _dtype(predictor)))
+    return dict(device=predictor.device.type, precision=devices.precision(predictor.device, predictor.dtype))
 
 
 def summary(predictor: Predictor) -> str:
     """The devices, the precision and the attention back end, for the first line of a log."""
-    text = backends.summary(predictor.module, predictor.device, _dtype(predictor), dist.get_world_size())
+    text = backends.summary(predictor.module, predictor.device, predictor.dtype, dist.get_world_size())
     return text + f", temperature {predictor.temperature:g}" * (predictor.temperature != 1)
 
 
@@ -59,10 +58,3 @@ def model(predictor: Predictor, description: Mapping[str, Any], input_shape: lis
         device_name=devices.device_name(predictor.device),
         **arithmetic(predictor),
     )
-
-
-def _dtype(predictor: Predictor) -> torch.dtype | None:
-    """What the model computes in, if that is not float32."""
-    if predictor.amp:
-        return torch.get_autocast_dtype(predictor.device.type)
-    return next((each.dtype for each in predictor.parameters() if each.is_floating_point()), None)

@@ -17,6 +17,7 @@ from mmseg_tapadl.config import is_classification, load_config
 from mmseg_tapadl.datasets.configure import dataset_to_score, leaves
 from mmseg_tapadl.datasets.images import check_bit_depth
 from mmseg_tapadl.datasets.search import matches
+from mmseg_tapadl.description import code_hashes, digest
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.inference.classes import dataset_classes
 from mmseg_tapadl.inference.masks import Masks, mask_files
@@ -134,4 +135,5 @@ def _call(file: str, function: str) -> Predictor:
             f"{function}() of {file} returns a {type(model).__name__}. "
             "Return mmseg_tapadl.Predictor(module, classes=..., mean=..., std=...)."
         )
-    return model.using(name=Path(file).stem, source=f"{file}:{function}")
+    code = digest([function, *code_hashes(dict(custom_imports=dict(imports=spec.name))).values()])
+    return model.using(name=Path(file).stem, source=f"{file}:{function}", function_hash=code)

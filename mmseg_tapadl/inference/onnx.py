@@ -1,6 +1,7 @@
 """Our exported ONNX files as Predictors, and the metadata that makes a file enough."""
 
 import json
+import operator
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +20,16 @@ from mmseg_tapadl.inference.classes import dataset_classes
 from mmseg_tapadl.inference.predictor import Predictor
 from mmseg_tapadl.inference.views import all_steps, other_step
 from mmseg_tapadl.inference.windows import Windows, windows_of
+from mmseg_tapadl.models.padding import pad
 
 VERSION = 3
 _SETTINGS = ("align_corners", "threshold", "has_confidence", "bit_depth")
 _SIZES = ("scale", "scale_factor", "size", "crop_size")  # OpenCV wants tuples, which JSON lacks
+# How protobuf spells a node of a type, or a cast to float16, so that no `onnx` package is needed to find one.
+_MARKS = {
+    **{bytes([0x22, len(op)]) + op: torch.int8 for op in (b"DequantizeLinear", b"DynamicQuantizeLinear")},
+    b"\x0a\x02to\x18\x0a": torch.float16,
+}
 _PIPELINES = ("pipeline", "tta_pipeline")
 
 
@@ -49,7 +56,10 @@ def metadata(model: Predictor) -> dict[str, str]:
 
 
 class Onnx(Predictor):
-    """It runs on the CPU and has no gradient. A config's pipeline and windows replace those in the file."""
+    """It runs on the CPU and has no gradient. A config's pipeline and windows replace those in the file.
+
+    A graph of one fixed size slides over larger images, and smaller ones are padded to it with the mean colour.
+    """
 
     compiles = False
 
@@ -80,6 +90,10 @@ class Onnx(Predictor):
             self.fits = self.record.fits
             self.windows = inference["windows"] and Windows(**inference["windows"])
             self._pipelines = [inference[key] if cfg else _steps(path, inference[key]) for key in _PIPELINES]
+        self._dtype = next((dtype for mark, dtype in _MARKS.items() if mark in content), torch.float32)
+        self._size = tuple(self._shape[2:]) if isinstance(self._shape[2], int) else None
+        if self._size and not (self.windows and all(map(operator.le, self.windows.size, self._size))):
+            self.windows = Windows(self._size, [max(1, side * 3 // 4) for side in self._size])
         self.name, self.source, self.cfg = path.stem, str(path), cfg
         self._graphs_temperature = self.temperature  # taken out again, as windows and views are merged without it
 
@@ -88,6 +102,10 @@ class Onnx(Predictor):
         if not self._pipelines[self.tta]:
             raise InputError(f"--tta needs a `tta_pipeline`, and {self.name} was exported without one. Drop --tta.")
         return self._pipelines[self.tta]
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self._dtype
 
     def _describe(self) -> dict[str, Any]:
         return super()._describe() | dict(weights=self._hash)
@@ -98,18 +116,22 @@ class Onnx(Predictor):
         return bgr.float()
 
     def _network(self, inputs: Tensor) -> Tensor:
-        batch, _, height, width = self._shape
-        if isinstance(height, int) and inputs.shape[2:] != (height, width):
-            raise InputError(
-                f"{self.name} was exported for {width} × {height} pixels alone, and is given {inputs.shape[3]} × "
-                f"{inputs.shape[2]}. Export it with that --size, or with none."
-            )
+        if self._size and inputs.shape[2:] != self._size:
+            colour = self._mean_colour()
+            inputs = pad(inputs - colour, self._size) + colour
+        batch = self._shape[0]
         parts = inputs.split(batch if isinstance(batch, int) else len(inputs))
         try:
             outputs = [self._session.run(None, {"image": part.contiguous().numpy()})[0] for part in parts]
         except Exception as error:
             raise RuntimeError(error) from error
         return torch.cat([torch.from_numpy(output) for output in outputs]) * self._graphs_temperature
+
+    def _mean_colour(self) -> Tensor:
+        """The BGR pixel that the graph normalises to 0, or grey where the file does not say."""
+        settings = (self.record.config.get("model") or {}).get("data_preprocessor") or {}
+        mean = torch.tensor(settings.get("mean") or [127.5], dtype=torch.float32)[:, None, None]
+        return mean.flip(0) if settings.get("bgr_to_rgb") or settings.get("rgb_to_bgr") else mean
 
 
 def _record_of_format_2(said: dict[str, Any]) -> ModelRecord:

@@ -36,6 +36,7 @@ from mmseg_tapadl.models.recorded import config_to_record, prediction_settings, 
 
 STRIDE = 4  # unless a map is asked for, confidence is taken at every fourth pixel of every fourth row
 _MERGED_PIXELS = 2048 * 2048  # views that are all smaller than their photo are merged at up to this size
+_ODD_SIZE = (129, 129)  # padded to any power of two up to 64, it is no multiple of the next
 _compiled = cache(torch.compile)
 
 
@@ -72,6 +73,7 @@ class Predictor(nn.Module):
     compiled = False  # whether `_network` runs through `torch.compile`
     compiles = True  # whether it can
     source: str | None = None  # the file that it was loaded from
+    function_hash: str | None = None  # of the code behind `my_model.py:build`
     cacheable = False  # no code of the user's has held it since it was loaded, so its description tells all
 
     def __init__(
@@ -272,7 +274,9 @@ class Predictor(nn.Module):
     def record_data(self) -> dict[str, Any]:
         """The record that an export or a folder of masks carries, in JSON's types. It holds no path."""
         config = self.record.config if self.cfg is None else config_to_record(self.cfg)
-        names = dict(classes=self.classes, palette=self.palette) if self.names_classes and self.classes else {}
+        # A classifier of format 1 may have been trained in another order than that of its names.
+        knows_names = self.names_classes if self.segments else self.record.version != 1
+        names = dict(classes=self.classes, palette=self.palette) if knows_names else {}
         facts = {key: value for key, value in self.trained.items() if key != "weight_set"}
         now = dict(config=prediction_settings(config), dataset_meta=names, training=facts, fits=portable(self.fits))
         return replace(self.record, **now).as_data()
@@ -291,8 +295,16 @@ class Predictor(nn.Module):
             for step in all_steps(self.pipeline)
             if type_name(step) != "LoadAnnotations"
         ]
-        settings = portable(plain(dict(self._settings(described), pipeline=steps)))
+        settings = portable(plain(dict(self._settings(described), pipeline=steps, function=self.function_hash)))
         return {"the weights": described["weights"], "the model's settings": settings}
+
+    def for_tracing(self, size: Sequence[int] | None) -> "Predictor":
+        """With the padding and the kind of output settled for inputs of `size`, or of any, as a trace keeps one way."""
+        if not self.segments:
+            return self
+        inputs = self.normalise(torch.zeros(1, 3, *(size or _ODD_SIZE), device=self.device))
+        self._padded(inputs)
+        return self.using(multiple=self._multiples.get(tuple(inputs.shape[2:]), self.multiple))
 
     def _settings(self, described: dict[str, Any]) -> dict[str, Any]:
         return described["config"]

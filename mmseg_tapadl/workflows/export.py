@@ -71,6 +71,7 @@ def _as_onnx(model: Predictor, size: tuple[int, int] | None) -> tuple[bytes, str
     example, *shapes = [(1, *size)] * 2 if size else [_TRACED, *_CHECKED]
     advice = "" if size else " If the model is tied to one input size, name it with --size HEIGHT WIDTH."
     try:
+        model = model.for_tracing(size)
         trace_to_onnx(model, model.one_pass, _images(*example).flip(3), traced, free)
         graph = onnx.load_from_string(traced.getvalue())
         onnx.helper.set_model_props(graph, {**metadata(model), _STAMP: __version__})
@@ -78,7 +79,8 @@ def _as_onnx(model: Predictor, size: tuple[int, int] | None) -> tuple[bytes, str
         options = onnxruntime.SessionOptions()
         options.log_severity_level, options.intra_op_num_threads = 4, torch.get_num_threads()
         session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
-        errors = torch.stack([_difference(model, session, _images(*shape)) for shape in shapes])
+        images = [*(_images(*shape) for shape in shapes), _images(*shapes[0]) / 32]  # the last is a dark frame
+        errors = torch.stack([_difference(model, session, each) for each in images])
     except Exception as error:  # neither the exporter's errors nor ONNX Runtime's share a base class
         reason = str(error).strip().partition("\n")[0][:300]
         raise InputError(f"This model cannot be exported ({type(error).__name__}: {reason}).{advice}") from error

@@ -8,15 +8,17 @@ import pytest
 import torch
 from mmseg.datasets import CityscapesDataset
 from mmseg.structures import SegDataSample
+from onnxruntime.quantization import QuantType, quantize_dynamic
 from PIL import Image
 from torch import nn
 
-from mmseg_tapadl import Predictor, load, load_model
+from mmseg_tapadl import Predictor, load, load_model, score
 from mmseg_tapadl.cli import main
 from mmseg_tapadl.config import load_config
 from mmseg_tapadl.errors import InputError
+from mmseg_tapadl.inference.windows import Windows
 from mmseg_tapadl.models.building import build_model
-from mmseg_tapadl.workflows.export import check_export, export
+from mmseg_tapadl.workflows.export import TOLERANCE, check_export, export
 from tests import layouts, segmentors
 
 WHOLE = {"model.test_cfg.mode": "whole", "model.decode_head.channels": 8}
@@ -63,7 +65,7 @@ def predicted(model, images):
 @pytest.mark.parametrize("name", SMALL)
 def test_onnx_runtime_gives_the_models_logits_at_two_sizes_or_the_named_one(name, tmp_path):
     cfg, checkpoint = saved(name, tmp_path)
-    size = (70, 98) if name.startswith(("swin", "dinov2")) else None
+    size = (70, 98) if name.startswith("swin") else None
     export(load(cfg, checkpoint), tmp_path / "a.onnx", size)
     session, model = onnxruntime.InferenceSession(tmp_path / "a.onnx"), load_model(cfg, checkpoint)
     for shape in [(1, 3, *size)] if size else [(1, 3, 64, 96), (2, 3, 141, 75)]:
@@ -180,3 +182,35 @@ def test_command_passes_on_no_warning_of_the_stack(tmp_path, recwarn):
     recwarn.clear()
     main(["export", *files, str(tmp_path / "a.onnx")])
     assert [str(warning.message) for warning in recwarn if warning.category is not DeprecationWarning] == []
+
+
+def test_standardising_is_exact_on_large_dark_frames(tmp_path):
+    cfg = load_config(segmentors.config(), {"model.type": "TapAdlEncoderDecoder", "model.standardise": True})
+    model = load(cfg, segmentors.files(tmp_path)[1])
+    export(model, tmp_path / "a.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "a.onnx")
+    for brightest in (0, 3):
+        frame = torch.randint(brightest + 1, (1, 3, 720, 1280)).float()
+        with torch.no_grad():
+            expected = model.one_pass(frame)
+        found = torch.from_numpy(session.run(None, {"image": frame.numpy()})[0])
+        assert (found - expected).abs().max() <= TOLERANCE * expected.abs().max()
+
+
+def test_a_graph_of_one_size_takes_images_of_any_shape(tmp_path):
+    model = load(*segmentors.files(tmp_path))
+    export(model, tmp_path / "a.onnx", (32, 40))
+    image, onnx = layouts.scene("a")[0], load(tmp_path / "a.onnx")
+    sliding = model.using(windows=Windows((32, 40), (24, 30)))
+    np.testing.assert_allclose(onnx.probabilities(image), sliding.probabilities(image), atol=1e-4)
+    padded = model.using(multiple=8)
+    np.testing.assert_allclose(onnx.probabilities(image[:27, :35]), padded.probabilities(image[:27, :35]), atol=1e-4)
+
+
+def test_a_result_tells_a_quantised_file_from_a_float_one(tmp_path):
+    export(load(*segmentors.files(tmp_path)), tmp_path / "a.onnx")
+    quantize_dynamic(tmp_path / "a.onnx", tmp_path / "int8.onnx", weight_type=QuantType.QUInt8)
+    root = layouts.cityscapes(tmp_path / "streets", dict(val=1))
+    models = [tmp_path / "a.onnx", tmp_path / "int8.onnx"]
+    entries = score(models, "cityscapes", data_root=root, work_dir=tmp_path / "work", quiet=True)
+    assert [entry["model"]["precision"] for entry in entries] == ["float32", "int8"]
