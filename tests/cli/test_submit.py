@@ -69,10 +69,10 @@ def test_too_few_photos_are_refused_and_the_earlier_zip_stays(submit):
     main([*submit, "acdc", "--trial", "--out", "a.zip"])
     earlier = Path("a.zip").read_bytes()
     next(Path("data/acdc").glob("rgb_anon/night/test/*/*.png")).unlink()
-    with pytest.raises(SystemExit, match=r"6 images, not 2000.*--trial"):
-        main([*submit, "acdc", "--out", "a.zip", "--overwrite"])
     with pytest.raises(SystemExit, match=r"a\.zip exists.*--overwrite"):
         main([*submit, "acdc", "--trial", "--tta", "--out", "a.zip"])
+    with pytest.raises(SystemExit, match=r"6 images, not 2000.*--trial"):
+        main([*submit, "acdc", "--out", "a.zip", "--overwrite"])
     assert Path("a.zip").read_bytes() == earlier
     main([*submit, "acdc", "--trial", "--tta", "--out", "a.zip", "--overwrite"])
     assert len(masks("a.zip")) == 6

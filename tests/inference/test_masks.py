@@ -57,6 +57,8 @@ def test_masks_are_found_by_their_images_whatever_their_names(predict):
 
 def test_masks_of_other_images_are_refused(predict):
     predict("val/day", "--corruption", "contrast")
+    with pytest.raises(InputError, match="a file of other content"):
+        score("out", max_images=1)  # the image of the night
     predict("train")
     shutil.copytree("out/masks", "copy")
     saved_by_an_editor("out")
