@@ -19,6 +19,7 @@ MODULES = {
     "mmsegmentation": "mmseg",
     "opencv-python": "cv2",
     "pillow": "PIL",
+    "pyyaml": "yaml",
     "scikit-image": "skimage",
 }
 
@@ -58,4 +59,5 @@ def test_whatever_we_import_is_required():
 
 
 def test_doctor_prescribes_the_stacks_that_we_test():
-    assert [stack.split() for stack in STACKS] == [required("openmmlab"), required("onedl")]
+    onedl = [line.partition(">=")[0] for line in required("onedl")]
+    assert [stack.split() for stack in STACKS] == [required("openmmlab"), onedl]

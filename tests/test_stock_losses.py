@@ -1,12 +1,15 @@
-"""The stock losses, inside a head, on labels with ignored pixels."""
+"""The stock losses as our commands build them, inside a head, on labels with ignored pixels."""
 
 import pytest
 import torch
 import torch.nn.functional as F
+from mmengine.config import Config
 from mmengine.structures import PixelData
-from mmseg.models import FCNHead
+from mmseg.models.losses import DiceLoss
 from mmseg.structures import SegDataSample
 from torchvision.ops import sigmoid_focal_loss
+
+from mmseg_tapadl.models.building import build_model
 
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
 WEIGHTS = [0.5, 1.0, 3.0]
@@ -33,9 +36,8 @@ def case(channels=3, labelled=30):
 
 def loss_and_gradient(settings, logits, label, **head):
     classes, logits = logits.shape[1], logits.clone().requires_grad_()
-    head = FCNHead(
-        in_channels=1, channels=1, num_classes=max(classes, 2), out_channels=classes, loss_decode=settings, **head
-    )
+    head.update(in_channels=1, channels=1, num_classes=max(classes, 2), out_channels=classes, loss_decode=settings)
+    head = build_model(Config(dict(model=dict(head, type="FCNHead"))))
     samples = [SegDataSample(gt_sem_seg=PixelData(data=each)) for each in label]
     with torch.autocast(logits.device.type, torch.bfloat16, enabled=logits.dtype == torch.bfloat16):
         (loss,) = [value for name, value in head.loss_by_feat(logits, samples).items() if "loss" in name]
@@ -83,3 +85,18 @@ def test_a_single_channel_learns_class_1(settings):
     _, gradient = loss_and_gradient(settings, logits / 10, label)
     assert gradient[label == 1].max() <= 0 <= gradient[label == 0].min()
     assert gradient.any()
+
+
+class DoubledDice(DiceLoss):
+    def forward(self, *args, **options):
+        return 2 * super().forward(*args, **options)
+
+
+def test_a_subclass_of_a_stock_loss_is_corrected_too_and_the_config_keeps_its_names():
+    logits, label = case()
+    settings = dict(type="DiceLoss")
+    expected = loss_and_gradient(dict(type="CorrectedDiceLoss"), logits, label)[0]
+    assert loss_and_gradient(settings, logits, label)[0] == expected != DiceLoss()(logits, label[:, 0])
+    assert loss_and_gradient(dict(type=DoubledDice), logits, label)[0] == 2 * expected
+    cfg = Config(dict(model=dict(type="FCNHead", in_channels=1, channels=1, num_classes=3, loss_decode=settings)))
+    assert build_model(cfg).cfg.model.loss_decode == dict(type="DiceLoss")

@@ -11,12 +11,10 @@ __all__ = ["apply", "explaining_failure", "paused_garbage_collection"]
 
 
 def apply() -> None:
+    """Install the shims without which the stack cannot be imported, or its configs found."""
     openmmlab.apply()
     configs.apply()
     pretrain.apply()
-    from mmseg_tapadl.compat import losses  # MMSegmentation can be imported only now
-
-    losses.apply()
 
 
 @contextmanager

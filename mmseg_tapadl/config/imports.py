@@ -8,6 +8,7 @@ from pathlib import Path
 
 from mmengine.config import Config
 
+from mmseg_tapadl.config.format import our_rules
 from mmseg_tapadl.errors import InputError
 
 
@@ -69,6 +70,8 @@ def _file(name: str, folder: str) -> Path | None:
 
 def _folders(config: str) -> Iterator[str]:
     yield str(Path(config).absolute().parent)
-    for base in Config._get_base_files(config):
+    with our_rules():
+        bases = Config._get_base_files(config)
+    for base in bases:
         if "::" not in base:
             yield from _folders(str(Path(config).parent.joinpath(base).resolve()))

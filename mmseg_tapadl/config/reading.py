@@ -7,6 +7,7 @@ from typing import Any
 
 from mmengine.config import Config
 
+from mmseg_tapadl.config.format import LoadedConfig, our_rules
 from mmseg_tapadl.config.imports import import_custom_modules
 from mmseg_tapadl.config.keys import SETTINGS
 from mmseg_tapadl.errors import InputError, suggestion
@@ -37,9 +38,11 @@ def load_config(config: str | Path | Config, options: Mapping[str, Any] | None =
     else:
         path = str(config) if Path(config).is_file() else config_path(str(config))
         try:
-            cfg = Config.fromfile(path, import_custom_modules=False)
+            with our_rules():
+                cfg = Config.fromfile(path, import_custom_modules=False)
         except Exception as error:  # a config is the user's own Python, and can raise anything
             raise InputError(f"The config {path} cannot be read: {type(error).__name__}: {error}") from error
+    object.__setattr__(cfg, "__class__", LoadedConfig)  # a plain assignment would add a setting
     options = dict(options or {})
     for key in options:
         _check_option(cfg, key)
