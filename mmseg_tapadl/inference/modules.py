@@ -1,16 +1,17 @@
 """What a torch module from any library takes and gives."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.inference.prediction import resized
 
-OUTPUTS = ("logits", "probabilities")
+OUTPUTS = ("logits", "sigmoid", "softmax")
 _QUERIES = 16  # whose masks are enlarged at once
 
 
@@ -37,29 +38,45 @@ def find_output(module: nn.Module, inputs: Tensor, scores: Tensor) -> str:
     if not _within_0_and_1(scores):
         return "logits"
     noise = torch.randn(inputs[:1].shape, generator=torch.Generator().manual_seed(0))
-    probed = scores_of(module(inputs[:1] + 100 * noise.to(inputs)), inputs.shape[2:])
+    with _Sigmoids() as sigmoids:
+        probed = scores_of(module(inputs[:1] + 100 * noise.to(inputs)), inputs.shape[2:])
     if not _within_0_and_1(probed):
         return "logits"
     if scores.shape[1] > 1 and all(((each.float().sum(1) - 1).abs() < 0.02).all() for each in (scores, probed)):
-        return "probabilities"
+        return "softmax"
+    if sigmoids.last_channels == scores.shape[1]:
+        return "sigmoid"
     raise InputError(
-        f"The output of this {type(module).__name__} stays within 0 and 1, as that of a sigmoid does. If it ends in "
-        'one, give the Predictor output="probabilities". If these are logits, give output="logits".'
+        f"The output of this {type(module).__name__} stays within 0 and 1, as probabilities do. Say what it is: give "
+        'the Predictor output="sigmoid", output="softmax" or output="logits".'
     )
 
 
 def as_logits(scores: Tensor, output: str) -> Tensor:
+    """Undo a module's last sigmoid or softmax."""
     if output == "logits":
         return scores
-    if scores.shape[1] == 1:
-        return torch.logit(scores.float(), eps=torch.finfo(torch.float32).eps)
-    return _log(scores)
+    if output == "softmax":
+        return _log(scores)
+    return _log(scores) - _log((1 - scores.float()).clamp(min=torch.finfo(torch.float32).eps / 2))
 
 
 def fixed_side(module: nn.Module) -> int | None:
     """The side of the only square that Transformers' EoMT takes, or None for any other module."""
     config = getattr(module, "config", None)
     return config.image_size if config and str(getattr(config, "model_type", "")).startswith("eomt") else None
+
+
+class _Sigmoids(TorchFunctionMode):
+    """Notes the number of channels of the last map that went through a sigmoid."""
+
+    last_channels: int | None = None
+
+    def __torch_function__(self, func: Callable, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        if getattr(func, "__name__", "") in ("sigmoid", "sigmoid_") and result.ndim == 4:
+            self.last_channels = result.shape[1]
+        return result
 
 
 def _merge_queries(classes: Tensor, masks: Tensor, size: Sequence[int]) -> Tensor:

@@ -54,8 +54,8 @@ class Predictor(nn.Module):
         window, stride: (height, width) of a sliding window and of its step, which defaults to 3/4 of the window.
         multiple: inputs are padded to a multiple of this, and the logits cropped. The default is a plain ViT's patch.
             A module that fails at an image's size gets the least power of two at which it runs.
-        output: "logits", or "probabilities" for a module that ends in a sigmoid or a softmax. By default the first
-            output tells: a softmax is recognised, and other values that stay within 0 and 1 are refused.
+        output: what the module ends in: "logits", "sigmoid" or "softmax". By default its first output tells, and one
+            that stays within 0 and 1 for no known reason is refused.
         tta: average the probabilities over six sizes and their mirror images.
         amp: run the module in mixed precision: True, "float16" or "bfloat16".
         bit_depth: how many bits of a 16-bit image hold data.

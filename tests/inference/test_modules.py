@@ -24,23 +24,21 @@ def convolution(classes):
     return module
 
 
-def test_a_softmax_at_the_end_changes_no_probability():
-    plain, ending = convolution(3), nn.Sequential(convolution(3), nn.Softmax(1))
-    expected = mt.Predictor(plain, 3, 0.5, 0.25).probabilities(IMAGE)
-    np.testing.assert_allclose(mt.Predictor(ending, 3, 0.5, 0.25).probabilities(IMAGE), expected, atol=1e-6)
+@pytest.mark.parametrize("channels, ending", [(3, nn.Softmax(1)), (1, nn.Sigmoid()), (3, nn.Sigmoid())])
+def test_a_softmax_or_sigmoid_at_the_end_changes_no_probability(channels, ending):
+    plain, ended = (
+        mt.Predictor(nn.Sequential(convolution(channels), last), max(channels, 2), 0.5, 0.5).probabilities(IMAGE)
+        for last in (nn.Identity(), ending)
+    )
+    np.testing.assert_allclose(ended, plain, atol=1e-4)
 
 
-@pytest.mark.parametrize("channels", [1, 3])
-def test_a_sigmoid_at_the_end_is_refused_until_it_is_declared(channels):
-    plain, ending = convolution(channels), nn.Sequential(convolution(channels), nn.Sigmoid())
-    settings = dict(classes=max(channels, 2), mean=0.5, std=0.25)
-    with pytest.raises(InputError, match='output="probabilities"'):
-        mt.Predictor(ending, **settings).segment(IMAGE)
-    found = mt.Predictor(ending, **settings, output="probabilities").predict(IMAGE)
-    expected = mt.Predictor(plain, **settings).predict(IMAGE)
-    assert np.array_equal(found.mask, expected.mask) and found.mask.min() < found.mask.max()
-    if channels == 1:
-        np.testing.assert_allclose(found.confidence, expected.confidence, atol=1e-5)
+def test_another_output_within_0_and_1_is_refused_until_it_is_declared():
+    module = nn.Sequential(convolution(1), nn.Hardsigmoid())
+    with pytest.raises(InputError, match='output="sigmoid"'):
+        mt.Predictor(module, 2, 0.5, 0.25).segment(IMAGE)
+    mask = mt.Predictor(module, 2, 0.5, 0.25, output="sigmoid").segment(IMAGE)
+    assert np.array_equal(mask, mt.Predictor(module[0], 2, 0.5, 0.25).segment(IMAGE)) and 0 < mask.mean() < 1
 
 
 def test_logits_that_lie_within_0_and_1_by_chance_stay_logits():
