@@ -56,7 +56,7 @@ def corrupt(
         np.random.set_state(state)
     if channel_order == "rgb":
         return cv2.cvtColor(corrupted, cv2.COLOR_RGB2BGR)
-    return np.require(corrupted, requirements="CW")  # some of the library's arrays are transposed or read-only
+    return np.require(corrupted, requirements=["C", "W"])  # some of the library's arrays are read-only
 
 
 def corrupt_once(photo: np.ndarray, *args: Any, **kwargs: Any) -> np.ndarray:

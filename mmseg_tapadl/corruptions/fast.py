@@ -180,7 +180,7 @@ def _spatter(source: Source, index: int) -> np.ndarray:
 
 def _drops(depth: np.ndarray) -> np.ndarray:
     """From the water's depth in bytes, its float32 brightness up to 1, embossed by the distance to a drop's edge."""
-    distance = np.minimum(cv2.distanceTransform(~cv2.Canny(depth, 50, 150), cv2.DIST_L2, 5), 20)
+    distance = np.minimum(cv2.distanceTransform(cv2.bitwise_not(cv2.Canny(depth, 50, 150)), cv2.DIST_L2, 5), 20)
     relief = cv2.equalizeHist(cv2.blur(distance, (3, 3)).astype(np.uint8))
     relief = cv2.filter2D(relief, cv2.CV_8U, np.array([[-2, -1, 0], [-1, 1, 1], [0, 1, 2]]))
     shine = np.multiply(depth, cv2.blur(relief, (3, 3)), dtype=np.float32)
