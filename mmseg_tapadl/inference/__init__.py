@@ -1,4 +1,4 @@
-"""From pixels to classes. Everything that looks at a photo does so through a `Predictor`."""
+"""From pixels to classes. Everything that looks at an image does so through a `Predictor`."""
 
 from mmseg_tapadl.inference.loading import load
 from mmseg_tapadl.inference.predictor import Predictor

@@ -147,7 +147,7 @@ def _record_of_format_2(said: dict[str, Any]) -> ModelRecord:
 
 def _from_config(path: Path, said: dict[str, Any], cfg: Config | None) -> dict[str, Any]:
     if cfg is None:
-        raise InputError(f"{path} does not say how its photos are resized. Name its config too, or export it again.")
+        raise InputError(f"{path} does not say how its images are resized. Name its config too, or export it again.")
     dataset, head = next(leaves(dataset_to_score(cfg))), cfg.model.get("decode_head") or {}
     head = head[-1] if isinstance(head, list | tuple) else head
     names, palette = dataset_classes(dataset, len(said["classes"]) or None)

@@ -60,7 +60,7 @@ def tta_pipeline(cfg: Config) -> Sequence:
 
 
 class Configured(Predictor):
-    """The model's own preprocessor normalises, and its config says how photos are resized."""
+    """The model's own preprocessor normalises, and its config says how images are resized."""
 
     cfg: Config
     module: Any

@@ -1,4 +1,4 @@
-"""From logits to a mask at the photo's own size."""
+"""From logits to a mask at the image's own size."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ class Prediction(NamedTuple):
 
 @dataclass(frozen=True)
 class Segmented:
-    """A photo and what a model sees in it, as arrays of the photo's height and width."""
+    """An image and what a model sees in it, as arrays of the image's height and width."""
 
     photo: np.ndarray  # uint8 RGB
     mask: np.ndarray  # uint8 classes
@@ -29,7 +29,7 @@ class Segmented:
     palette: Sequence[Sequence[int]]
 
     def overlay(self, opacity: float = 0.5) -> np.ndarray:
-        """The photo under its classes' colours, as uint8 RGB."""
+        """The image under its classes' colours, as uint8 RGB."""
         return cv2.addWeighted(self.photo, 1 - opacity, colour(self.mask, self.palette)[..., ::-1], opacity, 0)
 
 

@@ -35,7 +35,7 @@ from mmseg_tapadl.models.padding import is_device_error, patch_size, run_padded
 from mmseg_tapadl.models.recorded import config_to_record, prediction_settings, require_same_classes
 
 STRIDE = 4  # unless a map is asked for, confidence is taken at every fourth pixel of every fourth row
-_MERGED_PIXELS = 2048 * 2048  # views that are all smaller than their photo are merged at up to this size
+_MERGED_PIXELS = 2048 * 2048  # views that are all smaller than their image are merged at up to this size
 _ODD_SIZE = (129, 129)  # padded to any power of two up to 64, it is no multiple of the next
 _compiled = cache(torch.compile)
 
@@ -50,7 +50,7 @@ class Predictor(nn.Module):
         classes: their names in the module's order, or a data set's name such as "cityscapes", or their number.
         mean, std: per channel, for pixels from 0 to 1. Values above 1 are taken to be for pixels from 0 to 255.
             Without them the module gets the pixels from 0 to 1.
-        scale: `segment` and the benchmarks resize each photo to fit these two sides, keeping its proportions.
+        scale: `segment` and the benchmarks resize each image to fit these two sides, keeping its proportions.
         window, stride: (height, width) of a sliding window and of its step, which defaults to 3/4 of the window.
         multiple: inputs are padded to a multiple of this, and the logits cropped. The default is a plain ViT's patch.
             A module that fails at an image's size gets the least power of two at which it runs.
@@ -160,11 +160,11 @@ class Predictor(nn.Module):
         return resized(logits, pixels.shape[:2], self.align_corners)[0].float().softmax(0).cpu().numpy()
 
     @torch.no_grad()
-    def run(self, photos: Sequence[Sequence[View]], stride: int = STRIDE) -> list[Prediction]:
-        """A prediction for each photo's views. Neighbours of one size share a forward pass."""
+    def run(self, images: Sequence[Sequence[View]], stride: int = STRIDE) -> list[Prediction]:
+        """A prediction for each image's views. Neighbours of one size share a forward pass."""
         self.eval()
         predictions = []
-        for _, group in groupby(photos, lambda views: id(views) if views[1:] else views[0].bgr.shape):
+        for _, group in groupby(images, lambda views: id(views) if views[1:] else views[0].bgr.shape):
             batch = list(group)
             try:
                 predictions += self._predictions(batch, stride)
@@ -176,7 +176,7 @@ class Predictor(nn.Module):
                     f"The model fails on {meta.get('img_path')}, which it gets at {bgr.shape[2]} × "
                     f"{bgr.shape[1]} pixels: {reason}"
                 ) from error
-        for views, (_, confidence) in zip(photos, predictions, strict=True):
+        for views, (_, confidence) in zip(images, predictions, strict=True):
             if confidence is not None and confidence.isnan().any():
                 name = views[0].meta.get("img_path")
                 cure = "Use --amp-dtype bfloat16, or drop --amp" if self.amp else "Check the weights"
@@ -238,7 +238,7 @@ class Predictor(nn.Module):
 
     @property
     def pipeline(self) -> Sequence:
-        """The config of the steps that turn a photo into its views."""
+        """The config of the steps that turn an image into its views."""
         return plain_pipeline(self.resize, self.tta)
 
     def using(self, **settings: Any) -> "Predictor":
@@ -350,7 +350,7 @@ class Predictor(nn.Module):
 
     def _bgr(self, pixels: Tensor) -> Tensor:
         if not isinstance(pixels, Tensor) or pixels.ndim != 4 or pixels.shape[1] != 3 or not pixels.is_floating_point():
-            raise InputError("The model takes a float tensor (N, 3, H, W) of RGB from 0 to 1. `segment` takes photos.")
+            raise InputError("The model takes a float tensor (N, 3, H, W) of RGB from 0 to 1. `segment` takes images.")
         if pixels.numel() and (pixels.detach() - 0.5).abs().max() > 1:  # noise may go a little past either end
             raise InputError("The model takes RGB from 0 to 1 and normalises it itself. Divide by 255, and no more.")
         if step := other_step(self.pipeline):
@@ -360,10 +360,10 @@ class Predictor(nn.Module):
     def prepare(
         self, photo: ImageSource, name: str | None = None, bit_depth: int | None = None
     ) -> tuple[np.ndarray, list[View]]:
-        """The photo as an RGB array, and its views for `run`."""
+        """The image as an RGB array, and its views for `run`."""
         check_bit_depth(bit_depth)
         preparer = Preparer(self.pipeline, bit_depth or self.bit_depth)
-        name = name or (str(photo) if isinstance(photo, str | Path) else "The photo")
+        name = name or (str(photo) if isinstance(photo, str | Path) else "The image")
         pixels = preparer.read(photo, name)
         return pixels, preparer.views(pixels, name)
 
@@ -374,7 +374,7 @@ class Predictor(nn.Module):
         ]
 
     def image_logits(self, batch: list[Sequence[View]]) -> Tensor:
-        """For several photos of one view, or one photo of several, upright, at any size and without the temperature."""
+        """For several images of one view, or one image of several, upright, at any size and without the temperature."""
         views = batch[0]
         if len(views) == 1:
             logits = self.logits(torch.stack([view.bgr for (view,) in batch]))

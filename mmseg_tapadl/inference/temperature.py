@@ -39,7 +39,7 @@ def calibrated(model: Predictor) -> Predictor:
     if not model.source:
         return model
     file, own = model_file(model), fits_file(model)
-    in_training_folder = file.with_name("training.json").exists() or _CHECKPOINT.fullmatch(file.name)
+    in_training_folder = (file.parent / "training.json").exists() or _CHECKPOINT.fullmatch(file.name)
     paths = sorted(file.parent.glob("*.pth.calibration.json")) if in_training_folder and file.suffix == ".pth" else []
     paths = [path for path in paths if path != own] + ([own] if own.exists() else [])  # the last one wins
     sources = [_exported_by_format_1(file), *map(read_fits, paths)]

@@ -26,10 +26,10 @@ _GEOMETRY = {
 
 
 class View(NamedTuple):
-    """A photo as a network is shown it. Test-time augmentation makes several."""
+    """An image as a network is shown it. Test-time augmentation makes several."""
 
     bgr: Tensor  # (3, H, W) BGR from 0 to 255, as in all of MMSegmentation
-    meta: dict[str, Any]  # the pipeline's record, with the photo's `img_path` and `ori_shape`
+    meta: dict[str, Any]  # the pipeline's record, with the image's `img_path` and `ori_shape`
 
     @property
     def levels(self) -> Tensor:
@@ -37,7 +37,7 @@ class View(NamedTuple):
 
     @property
     def mirrored(self) -> list[int]:
-        """The axes along which the photo was flipped."""
+        """The axes along which the image was flipped."""
         axes = dict(horizontal=[-1], vertical=[-2], diagonal=[-2, -1])
         return axes[self.meta["flip_direction"]] if self.meta.get("flip") else []
 
@@ -80,18 +80,18 @@ def all_steps(pipeline: Sequence) -> Iterator[Any]:
 
 
 def other_step(pipeline: Sequence) -> str | None:
-    """The first step that may do more to a photo than load, resize, pad or flip it."""
+    """The first step that may do more to an image than load, resize, pad or flip it."""
     return next((name for name in map(type_name, all_steps(pipeline)) if name not in _GEOMETRY), None)
 
 
 class Preparer:
-    """Runs a test pipeline on photos that belong to no data set."""
+    """Runs a test pipeline on images that belong to no data set."""
 
     def __init__(self, pipeline: Sequence, bit_depth: int | None = None) -> None:
         self._bit_depth = bit_depth
         steps = with_checked_loading(pipeline, None)
         if not steps or type_name(steps[0]) != "LoadCheckedPhoto":
-            raise InputError("The test pipeline must start with a `LoadImageFromFile` that reads local colour photos.")
+            raise InputError("The test pipeline must start with a `LoadImageFromFile` that reads local colour images.")
         with DefaultScope.overwrite_default_scope("mmseg"):
             self._load, self._rest = Compose(steps[:1]), Compose(steps[1:])
         self._dtype = np.float32 if steps[0].get("to_float32") else np.uint8
@@ -104,7 +104,7 @@ class Preparer:
             return photo_pixels(photo, name, self._bit_depth)
         if not isinstance(photo, np.ndarray):
             raise InputError(
-                f"A photo must be a path, a PIL image or an RGB array, not a {type(photo).__name__}. "
+                f"An image must be a path, a PIL image or an RGB array, not a {type(photo).__name__}. "
                 "For a batch of tensors, call the model itself."
             )
         if (
@@ -115,7 +115,7 @@ class Preparer:
         ):
             raise InputError(
                 f"An array must be (height, width, 3) uint8 RGB, and this one is {photo.shape} {photo.dtype}. "
-                "Convert it, or give several photos as a list."
+                "Convert it, or give several images as a list."
             )
         check_size(photo.shape[1], photo.shape[0], name)
         photo = np.dstack([photo] * 3) if photo.ndim == 2 else photo[..., :3]

@@ -10,7 +10,7 @@ from torch.utils.checkpoint import checkpoint
 
 from mmseg_tapadl.errors import InputError, check_choice
 
-_PIXELS = 3 * 1024 * 1024  # per pass: the three windows of a Cityscapes photo
+_PIXELS = 3 * 1024 * 1024  # per pass: the three windows of a Cityscapes image
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,7 @@ def run_padded(network: Callable[[Tensor], Tensor], inputs: Tensor, multiple: in
         try:
             logits = network(pad(inputs, step))
         except (AssertionError, RuntimeError) as error:
-            if is_device_error(error):
+            if is_device_error(error) or "can't allocate memory" in str(error):
                 raise
             errors[padded_size] = error
         else:
