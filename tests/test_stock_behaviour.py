@@ -1,5 +1,6 @@
 """Importing the package leaves MMEngine and MMSegmentation as they are."""
 
+import gc
 import inspect
 import sys
 from pathlib import Path
@@ -52,6 +53,10 @@ def test_no_stock_name_leads_to_one_of_our_classes():
             if name in ours and inspect.isclass(value)
         }
         assert not stock
+
+
+def test_the_garbage_collector_runs_again():
+    assert gc.isenabled()
 
 
 def test_stock_dice_keeps_its_value_and_its_arguments():

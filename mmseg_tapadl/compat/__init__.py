@@ -25,5 +25,8 @@ def paused_garbage_collection() -> Iterator[None]:
     try:
         yield
     finally:
+        if not gc.get_freeze_count():  # the pair moves them to the oldest generation, which spares two more walks
+            gc.freeze()
+            gc.unfreeze()
         if was_enabled:
             gc.enable()

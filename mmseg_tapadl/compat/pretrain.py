@@ -6,6 +6,8 @@ from importlib import metadata
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 
+from packaging.version import Version
+
 _SWITCH = "mmpretrain.utils.dependency"
 
 
@@ -19,10 +21,9 @@ def apply() -> None:
 def _leave_out_multimodal(module: ModuleType) -> None:
     """MMPretrain 1.2.0 imports its multi-modal models wherever pycocotools and transformers are both installed.
 
-    They need names that transformers 5 has dropped, which takes all of `mmpretrain.models` down. Unnecessary with
-    transformers 4.
+    They need names that transformers 4.56 has moved, which takes all of `mmpretrain.models` down.
     """
-    if getattr(module, "WITH_MULTIMODAL", False) and int(metadata.version("transformers").partition(".")[0]) >= 5:
+    if getattr(module, "WITH_MULTIMODAL", False) and Version(metadata.version("transformers")).release >= (4, 56):
         vars(module)["WITH_MULTIMODAL"] = False
 
 

@@ -1,7 +1,6 @@
 """Every layout that we read, as one row each. `folders.py` reads a row, and the commands take their choices here."""
 
 import glob
-import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -59,15 +58,15 @@ class Layout:
 
     def label_folder(self, root: Path, split: str) -> Path:
         """Beside the images, or beside their root where each zip was unpacked into a folder of its own."""
-        places = [place.format(self.folders.get(split, split)) for place in self.labels]
-        top, name = places[0].partition("/")[0], self.images.partition("/")[0].partition("_")[0]
+        folder = self.folders.get(split, split)
+        top, name = self.labels[0].format(folder).partition("/")[0], self.images.partition("/")[0].partition("_")[0]
         if not (root / top).is_dir() and root.name.startswith(f"{name}_"):
             found = matches(root.parent, f"{top}*/{top}") or matches(root.parent, top)
             root = only(found, root.parent).parent if found else root
-        for place in places:
-            if found := [Path(os.path.normpath(root / path)) for path in sorted(glob.glob(f"{place}/", root_dir=root))]:
-                return only(found, root)
-        return root / places[0]
+        for place in self.labels:
+            if found := sorted(glob.glob(f"{place.format(glob.escape(folder))}/", root_dir=root)):
+                return only([root / path for path in found], root)
+        return root / self.labels[0].format(folder)
 
 
 def _with_labels(candidates: Iterable[tuple[Layout, Path | None]], split: str) -> tuple[Layout, Path] | None:
