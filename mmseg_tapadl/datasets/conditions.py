@@ -1,4 +1,4 @@
-"""Naming the conditions, such as day, night or rain, under which a data set's photos were taken."""
+"""Naming the conditions, such as day, night or rain, under which a data set's images were taken."""
 
 import glob
 from collections.abc import Mapping, Sequence
@@ -8,8 +8,8 @@ from typing import Any
 from mmseg_tapadl.datasets.search import nfc
 from mmseg_tapadl.errors import InputError
 
-OTHER = "other"  # for the photos that no declared condition takes
-UNKNOWN = "unknown"  # for a photo whose data set has conditions, but does not tell its own
+OTHER = "other"  # for the images that no declared condition takes
+UNKNOWN = "unknown"  # for an image whose data set has conditions, but does not tell its own
 Rule = str | Sequence[str | Sequence] | Mapping[str, Any]
 
 
@@ -28,19 +28,19 @@ def places(rule: Rule | None) -> dict[str, Mapping[str, str]]:
 
 
 def declare(infos: Sequence[dict], rule: Rule, where: str, all_needed: bool) -> None:
-    """Give each info its `condition`, in place. If the rule takes no photo at all, the split has no conditions."""
+    """Give each info its `condition`, in place. If the rule takes no image at all, the split has no conditions."""
     paths = [nfc(info["name"]) for info in infos]
     if rule == "subfolders":
         found = [path.partition("/")[0] if "/" in path else OTHER for path in paths]
         if all_needed and set(found) == {OTHER}:
-            raise InputError(f'`conditions="subfolders"`, but the photos of {where} are in no subfolders.')
+            raise InputError(f'`conditions="subfolders"`, but the images of {where} are in no subfolders.')
     else:
         patterns = _patterns(rule)
         found = [next((name for name in patterns if _fits(path, patterns[name])), OTHER) for path in paths]
         if all_needed and (missing := [name for name in patterns if name not in found]):
             raise InputError(
-                f"No photo of {where} is left for the condition {missing[0]} ({', '.join(patterns[missing[0]])}). "
-                f"The photos have names such as {paths[0]}. Correct `conditions`."
+                f"No image of {where} is left for the condition {missing[0]} ({', '.join(patterns[missing[0]])}). "
+                f"The images have names such as {paths[0]}. Correct `conditions`."
             )
     if set(found) != {OTHER}:
         for info, condition in zip(infos, found, strict=True):

@@ -14,7 +14,7 @@ from mmseg_tapadl.errors import InputError, optional
 IGNORE = 255
 MAX_PIXELS = 8192 * 8192
 MAX_SIDE = 32_000  # OpenCV indexes some images with 16 bits
-MAX_RATIO = 256  # a thinner photo has no row left after a pipeline's resize
+MAX_RATIO = 256  # a thinner image has no row left after a pipeline's resize
 _HEIF_SUFFIXES = (".heic", ".heif")
 PHOTO_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", *_HEIF_SUFFIXES)
 MASK_SUFFIXES = (*PHOTO_SUFFIXES, ".gif", ".pbm", ".pgm", ".ppm", ".tga")
@@ -47,7 +47,7 @@ def photo_pixels(image: Image.Image, name: str | Path, bit_depth: int | None = N
 
 
 def eight_bits(pixels: np.ndarray, name: str | Path, bit_depth: int | None = None) -> np.ndarray:
-    """The top 8 of the `bit_depth` bits in use. A camera's 10 to 14 bits cannot be told from a dark 16-bit photo."""
+    """The top 8 of the `bit_depth` bits in use. A camera's 10 to 14 bits cannot be told from a dark 16-bit image."""
     check_bit_depth(bit_depth)
     brightest, depth = int(pixels.max()), bit_depth or 16
     if pixels.min() < 0 or brightest >> depth:
@@ -56,7 +56,7 @@ def eight_bits(pixels: np.ndarray, name: str | Path, bit_depth: int | None = Non
         raise InputError(
             f"{name} has 16 bits a value, but none is above {brightest}, so it would be nearly black. Say how many "
             "bits hold data: `bit_depth=12`, for example, in the data set's config or in `segment`, or --bit-depth 12 "
-            "for `predict`. Give 16 if the photo really is that dark."
+            "for `predict`. Give 16 if the image really is that dark."
         )
     return (pixels >> (depth - 8)).astype(np.uint8)
 

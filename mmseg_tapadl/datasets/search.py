@@ -108,7 +108,7 @@ def find_photos(places: str | Path | Sequence[str | Path], setting: str) -> list
     for place in map(Path, [places] if isinstance(places, str | Path) else places):
         found = [place] if place.is_file() else photos_below(place.expanduser())
         if not (photos := [str(file) for file in found if file.suffix.lower() in PHOTO_SUFFIXES]):
-            raise InputError(f"{setting} names {place}, which holds no photo. Save a video as frames first.")
+            raise InputError(f"{setting} names {place}, which holds no image. Save a video as frames first.")
         files += photos
     return files
 
@@ -133,14 +133,14 @@ def by_stem(folder: Path, ending: str = "") -> dict[str, Path]:
 def pair(
     photos: Mapping[str, Path], labels: Mapping[str, Path], label_folder: Path, ending: str = ".png"
 ) -> list[tuple[Path, Path]]:
-    """Each photo with its label. A label without a photo is refused too, as the score would be another set's."""
+    """Each image with its label. A label without an image is refused too, as the score would be another set's."""
     refuse(
-        f"{label_folder / stem}{ending}, the label of {photo}, is missing. Restore it, or remove that photo."
+        f"{label_folder / stem}{ending}, the label of {photo}, is missing. Restore it, or remove that image."
         for stem, photo in photos.items()
         if stem not in labels
     )
     refuse(
-        f"The photo that belongs to {label} is missing. Restore it, or remove that label too."
+        f"The image that belongs to {label} is missing. Restore it, or remove that label too."
         for stem, label in labels.items()
         if stem not in photos
     )

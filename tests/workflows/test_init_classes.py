@@ -33,6 +33,7 @@ def named(data, values, lines, *flags):
         ([0, 1, 2], ["car: 2", "void: 0", "road: 1"], [], [None, "road", "car"]),
         ([0, 1, 2], None, ["--classes", "2=car", "0=sky", "1=road"], ["sky", "road", "car"]),
         ([0, 1], ["grade 2", "grade 1"], [], ["grade 2", "grade 1"]),
+        ([0, 1], ["#mine", "classes:", "bg", "weed"], [], ["bg", "weed"]),
         ([0, 1], ["soil, weed"], [], ["soil", "weed"]),
         ([0, 1, 2], ["field", "lake", "quarry"], ["--ignore", "0", "--first-value", "1"], [None, "field", "lake"]),
         ([0, 1, 2], ["field", "lake"], ["--first-value", "1"], ["background", "field", "lake"]),
@@ -51,6 +52,12 @@ def test_each_name_lands_on_its_value(values, lines, flags, expected, data):
 def test_two_readings_of_a_list_are_shown(values, flags, data):
     with pytest.raises(InputError, match=r"--first-value 0: 0 = field, 1 = lake.*\n.*--first-value 1: 1 = field"):
         named(data, values, ["field", "lake", "quarry"], *flags)
+
+
+def test_numbers_that_may_be_part_of_the_names_are_refused(data):
+    with pytest.raises(InputError, match="part of the names"):
+        named(data, [0, 1], ["zone 3", "lane 1"])
+    assert named(data, [0, 1], None, "--classes", "0=zone 3", "1=lane 1") == ["zone 3", "lane 1"]
 
 
 def test_vocs_own_colours_in_rgb_files(data):

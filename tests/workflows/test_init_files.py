@@ -48,6 +48,7 @@ def test_masks_are_paired_by_any_constant_prefix_or_suffix(image, mask, data):
     [
         ("images/{}.jpg", ["masks/{}0.png"], "labels, is missing"),
         ("images/{}.jpg", ["masks/{}_L.png", "masks/{}_R.png"], "stand for the same image"),
+        ("images/{}.gif", ["masks/{}.png"], r"no images.*images/1\.gif"),
         ("images/{}.jpg", ["traced/{}.png"], r"--labels.*traced/1\.png and 4 more"),
     ],
 )

@@ -7,6 +7,7 @@ import pytest
 from mmseg_tapadl.cli import main
 from mmseg_tapadl.config import load_config
 from mmseg_tapadl.datasets.check import check_training_data
+from mmseg_tapadl.datasets.exports.split_record import inline_holdouts
 from mmseg_tapadl.datasets.samples import Samples
 from mmseg_tapadl.errors import InputError
 from tests import exporters
@@ -82,6 +83,15 @@ def test_images_that_the_exports_splits_share_are_refused_or_dropped(data):
     main(["check-data", "my.py", "--workers", "0"])
 
 
+def test_image_that_two_lists_share_is_refused_or_dropped(data):
+    exporters.voc(data, rows("ab", split="train") + rows("x", split="val", seed=50))
+    exporters.write(data / "ImageSets/Segmentation/val.txt", "valx\ntraina")
+    with pytest.raises(InputError, match=r"traina is in both .* --drop-shared"):
+        init(data)
+    cfg = init(data, "--drop-shared")
+    assert (stems(cfg, "train"), stems(cfg, "val")) == ({"trainb"}, {"traina", "valx"})
+
+
 def test_no_addition_moves_a_held_out_image(data):
     cfg = init(exporters.masks(data, rows(WORDS)))
     held, trained = stems(cfg, "val"), stems(cfg, "train")
@@ -109,6 +119,15 @@ def test_record_moves_with_its_config_and_is_never_replaced_unasked(data, tmp_pa
     assert names(load_config("it's/my.py"), "val") == held
     with pytest.raises(SystemExit, match=r"my\.holdout\.json exists"):
         main(["init", str(exporters.masks(tmp_path / "other", rows(WORDS, seed=50))), "--out", "my.py"])
+
+
+def test_split_can_travel_without_its_file_or_any_name(data):
+    cfg = init(exporters.masks(data, rows(WORDS)))
+    before = [names(cfg, split) for split in ("train", "val")]
+    inline_holdouts(cfg.val_dataloader)
+    Path("my.holdout.json").unlink()
+    assert [names(cfg, split) for split in ("train", "val")] == before
+    assert ".png" not in str(cfg.val_dataloader)
 
 
 def test_config_with_a_rule_keeps_its_split(data):

@@ -1,4 +1,4 @@
-"""A user's photos and labels, read where a labelling tool's export was unpacked."""
+"""A user's images and labels, read where a labelling tool's export was unpacked."""
 
 from mmseg_tapadl.datasets.exports.dataset import FORMATS, Exported
 

@@ -60,7 +60,7 @@ def read(tree: Tree) -> Export | None:
 
 
 def _may_be_coco(path: Path) -> bool:
-    """False for LabelMe's files, of which there may be thousands with a photo inside each."""
+    """False for LabelMe's files, of which there may be thousands with an image inside each."""
     return b'"shapes"' not in read_bytes(path, 256)
 
 

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping, Sequence
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from mmengine.logging import print_log
@@ -15,10 +14,10 @@ from mmseg_tapadl.datasets.exports import coco, cvat, labelme, masks, voc, yolo
 from mmseg_tapadl.datasets.exports.export import Export, Item, Rules
 from mmseg_tapadl.datasets.exports.holdout import Holdout
 from mmseg_tapadl.datasets.exports.legends import NAME_LISTS, TABLES, table_reading
-from mmseg_tapadl.datasets.exports.split_record import SplitRecord
+from mmseg_tapadl.datasets.exports.split_record import SplitRecord, marked_sides
 from mmseg_tapadl.datasets.exports.tree import Tree
 from mmseg_tapadl.datasets.exports.unsupported import name_unsupported
-from mmseg_tapadl.datasets.faults import NoPhotos, refuse_each
+from mmseg_tapadl.datasets.faults import NoPhotos, refuse, refuse_each
 from mmseg_tapadl.datasets.search import describe_left_out
 from mmseg_tapadl.errors import InputError, check_choice, naming_mistakes
 
@@ -33,7 +32,10 @@ class Exported(CheckedDataset):
     Args:
         format: a key of `FORMATS`.
         photos, labels: their folders, from the root, where they cannot be found. `labels` may be one JSON file.
-        holdout: takes the split val out of the training images: the file of a `SplitRecord`, or a `Holdout`'s settings.
+        holdout_file: the file of a `SplitRecord`, which says what images are held out for the split val.
+        holdout_marks: what a checkpoint holds in its place, from `inline_holdouts`.
+        holdout: the settings of a `Holdout`, which holds them out by their names.
+        drop_shared: whether an image that two splits list is left out of the first. Otherwise it is refused.
         unlabelled: the class of the pixels that no shape covers. None ignores them.
         thin_gaps: "ignore" leaves the thin parts of the class `unlabelled` out of it.
         rename: name in the labels -> class, or None to ignore its pixels. It is a dict or a list of pairs.
@@ -49,7 +51,10 @@ class Exported(CheckedDataset):
         format: str,
         photos: str | None = None,
         labels: str | None = None,
-        holdout: str | Mapping[str, Any] | None = None,
+        holdout_file: str | None = None,
+        holdout_marks: Mapping[str, str] | None = None,
+        holdout: Mapping[str, Any] | None = None,
+        drop_shared: bool = False,
         unlabelled: str | None = None,
         thin_gaps: str | None = None,
         rename: Mapping[str, str | None] | Sequence[tuple[str, str | None]] | None = None,
@@ -62,12 +67,15 @@ class Exported(CheckedDataset):
         check_choice("format", format, FORMATS)
         self.format, self.folders, self.listed = format, (photos, labels), listed
         self.conditions = None if places(kwargs.get("conditions")) else kwargs.pop("conditions", None)
-        self.thin_gaps = thin_gaps
+        self.holdout_file, self.holdout_marks = holdout_file, holdout_marks
+        self.drop_shared, self.thin_gaps = drop_shared, thin_gaps
+        if holdout_file and holdout:
+            raise InputError("Set `holdout_file` or `holdout` in the data set, not both.")
         if thin_gaps is not None:
             check_choice("thin_gaps", thin_gaps, ["ignore"])
         with naming_mistakes("`holdout`, `rename` or `label_table`"):
             self.settings = unlabelled, dict(rename or {}), overlap, boxes
-            self.holdout = Holdout(**holdout) if isinstance(holdout, Mapping) else holdout and Path(holdout)
+            self.holdout = None if holdout is None else Holdout(**holdout)
             self.table = {key if isinstance(key, int) else tuple(key): int(number) for key, number in label_table}
         super().__init__(*args, **kwargs)
 
@@ -75,6 +83,7 @@ class Exported(CheckedDataset):
         check_choice("split", self.split, ("train", "val", "test", "all"))
         tree = Tree(self.data_root, *self.folders, chosen=True)
         export = read_export(tree, self.format)[1]
+        refuse(() if self.drop_shared else export.shared)
         self.report_left_out(tree, export)
         items = [
             (item, split)
@@ -124,10 +133,13 @@ class Exported(CheckedDataset):
     def _splits(self, items: Sequence[Item], tree: Tree) -> list[str]:
         """Images that the export puts in no split are for training. A `Holdout` also divides an export's only split."""
         splits = [item.split or "train" for item in items]
-        if not self.holdout or (isinstance(self.holdout, Path) and self.split == "all"):
+        if self.holdout_file and self.split != "all":
+            record = SplitRecord.read(os.path.expanduser(self.holdout_file))
+            return record.sides(items, tree.wrapping, self.reading.bit_depth)
+        if self.holdout_marks and self.split != "all":
+            return marked_sides(items, self.holdout_marks)
+        if self.holdout is None:
             return splits
-        if isinstance(self.holdout, Path):
-            return SplitRecord.read(self.holdout.expanduser()).sides(items, tree.wrapping, self.reading.bit_depth)
         pool = splits[0] if len(set(splits)) == 1 else "train"
         return [
             split if split != pool else "val" if self.holdout.takes(item.name) else "train"

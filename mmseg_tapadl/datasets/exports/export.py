@@ -83,16 +83,22 @@ class Export:
     items: list[Item]
     classes: dict[str, Colour | None] = field(default_factory=dict)
     has_gaps: bool = False  # pixels may be unlabelled
+    shared: list[str] = field(default_factory=list, init=False)  # a message for each image that two splits list
 
     def __post_init__(self) -> None:
-        """Keep each photo once. A list of all photos, such as `trainval`, often lies beside those of the splits."""
+        """Keep each image once, in test before val and train. A list of all, such as `trainval`, may lie beside those."""
         kept: dict[Path, Item] = {}
         twice = []
-        for item in sorted(self.items, key=lambda item: not item.split):
+        for item in sorted(self.items, key=lambda item: ("test", "val", "train", "").index(item.split)):
             first = kept.setdefault(item.photo, item)
-            if first is not item and bool(first.split) == bool(item.split):
-                places = (f"{each.label}{f' ({each.split})' * bool(each.split)}" for each in (first, item))
-                twice.append(f"{item.photo} is labelled twice, in {' and '.join(places)}. Remove one, or set --labels.")
+            if first is not item and first.split == item.split:
+                twice.append(f"{item.photo} is labelled twice, in {first.label} and {item.label}. Remove one, or set --labels.")
+            elif first is not item and item.split:
+                self.shared.append(
+                    f"The image {item.photo.stem} is in both the splits {item.split} and {first.split} of "
+                    f"{item.photo.parent}, so the scores would be too high. Add --drop-shared to `init` to leave it "
+                    f"out of {item.split}."
+                )
         refuse(twice)
         self.items = sorted(kept.values(), key=lambda item: (item.name, item.photo))
 
@@ -103,6 +109,6 @@ def clean(name: object) -> str:
 
 def missing_photo(stated: str, label: Path) -> InputError:
     return InputError(
-        f"The photo {stated}, which {label} labels, is missing. Restore it. If the photos were not exported, "
+        f"The image {stated}, which {label} labels, is missing. Restore it. If the images were not exported, "
         "give `init` their folder with --photos."
     )

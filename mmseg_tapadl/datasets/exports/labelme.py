@@ -1,4 +1,4 @@
-"""LabelMe: a JSON file of shapes for each photo, which may hold the photo too."""
+"""LabelMe: a JSON file of shapes for each image, which may hold the image too."""
 
 import base64
 import hashlib
@@ -28,7 +28,7 @@ class _File(NamedTuple):
     size: Size | None
     names: list[str]
     outlines: list[bytes]
-    embedded: str | None  # a hash of the photo that the file holds
+    embedded: str | None  # a hash of the image that the file holds
 
 
 def read(tree: Tree) -> Export | None:
@@ -84,14 +84,14 @@ def _photo(tree: Tree, path: Path, file: _File, namesake: Path | None) -> Path:
 
 
 def _unpacked(path: Path, file: _File) -> Path:
-    """The embedded photo as a file in torch's cache, since nothing is ever written into a user's data."""
+    """The embedded image as a file in torch's cache, since nothing is ever written into a user's data."""
     name = path.stem + (PureWindowsPath(file.stated).suffix or ".png")
     photo = Path(torch.hub.get_dir(), "mmseg_tapadl", "photos", str(file.embedded)[:32], name)
     if not photo.is_file():
         try:
             content = base64.b64decode(read_json(path, bool)["imageData"])
         except MALFORMED as error:
-            raise InputError(f"The `imageData` of {path} is damaged ({error}). Put the photo beside it.") from None
+            raise InputError(f"The `imageData` of {path} is damaged ({error}). Put the image beside it.") from None
         with atomic_write(photo) as partial:
             partial.write_bytes(content)
     return photo

@@ -11,7 +11,9 @@ from mmseg_tapadl.datasets.exports.legends import find_legend, shared_names
 from mmseg_tapadl.datasets.exports.pairing import MASK_WORDS, Key, pair_by_affixes, pair_names
 from mmseg_tapadl.datasets.exports.tree import Place, Tree, place_of
 from mmseg_tapadl.datasets.faults import refuse
-from mmseg_tapadl.datasets.images import MASK_SUFFIXES
+from mmseg_tapadl.datasets.images import MASK_SUFFIXES, PHOTO_SUFFIXES
+from mmseg_tapadl.datasets.search import describe_left_out
+from mmseg_tapadl.errors import InputError
 
 TITLE = "images with masks"
 _ENDING = re.compile(rf"[_.-]({MASK_WORDS})$", re.IGNORECASE)
@@ -26,6 +28,11 @@ def read(tree: Tree) -> Export | None:
     found = {path: place for path, place in tree.photos.items() if path not in labels}
     if any(place.role for place in found.values()):
         found = {path: place for path, place in found.items() if place.role}
+    if not found and (others := describe_left_out(tree.unused(labels))):
+        raise InputError(
+            f"{tree.root} has masks, but no images, which end in one of {', '.join(PHOTO_SUFFIXES)}. Convert them, or "
+            f"give `init` their folder with --photos. {others}"
+        )
     photos = _by_key((place.key, path) for path, place in found.items())
     pairs = pair_names(dict.fromkeys(place.key for place in labels.values()), photos)
     refuse(

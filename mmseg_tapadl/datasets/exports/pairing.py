@@ -13,7 +13,7 @@ MASK_WORDS = "mask|label|gt|seg|segmentation"
 Key = tuple[str, str]  # the split, and the name without its file suffix
 Affixes = tuple[str, str]  # a prefix and a suffix
 _TELLING = re.compile(rf"[\W_]*({MASK_WORDS}|\.(jpe?g|png|bmp|tiff?|webp|hei[cf]))[\W_]*", re.IGNORECASE)
-_VOTERS = 200
+_VOTERS = 32
 
 
 def pair_names(masks: Collection[Key], images: Collection[Key]) -> dict[Key, Key]:

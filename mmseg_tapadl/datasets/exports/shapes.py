@@ -21,7 +21,7 @@ MALFORMED = (AttributeError, IndexError, KeyError, OSError, OverflowError, TypeE
 
 @dataclass(frozen=True)
 class Shapes(Content):
-    """One photo's shapes, in the order of their file.
+    """One image's shapes, in the order of their file.
 
     Args:
         size: as the file states it, if it does.

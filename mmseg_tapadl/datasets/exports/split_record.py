@@ -1,17 +1,20 @@
 """The file beside a config that records which images are for training and which are held out for validation."""
 
-from collections.abc import Sequence
+import os
+import posixpath
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mmseg_tapadl.datasets.exports.export import Item
 from mmseg_tapadl.datasets.exports.json_files import stamp
 from mmseg_tapadl.datasets.similarity import nearest, thumbnail
-from mmseg_tapadl.description import short_hash
+from mmseg_tapadl.description import digest, short_hash
 from mmseg_tapadl.files import versioned_json, write_json
 
 LEFT_OUT = "left out"
@@ -102,12 +105,39 @@ class SplitRecord:
         return sides
 
 
+def inline_holdouts(config: Any) -> None:
+    """Replace each `holdout_file` in a config by `holdout_marks`, in place, so that a checkpoint needs no such file.
+
+    These are a hash for each image that is not for training, by split. They give away no name.
+    """
+    if isinstance(config, dict):
+        if path := config.pop("holdout_file", None):
+            marks = defaultdict(list)
+            for key, entry in SplitRecord.read(os.path.expanduser(path)).images.items():
+                if entry.side != "train":
+                    marks[entry.side].append(_mark(key, entry.hash))
+            config["holdout_marks"] = {side: " ".join(own) for side, own in marks.items()}
+        config = list(config.values())
+    for inner in config if isinstance(config, list | tuple) else ():
+        inline_holdouts(inner)
+
+
+def marked_sides(items: Sequence[Item], marks: Mapping[str, str]) -> list[str]:
+    """Each image's side by `holdout_marks`, or else the export's own."""
+    sides = {mark: side for side, own in marks.items() for mark in own.split()}
+    return [sides.get(_mark(_key(item), image_hash(item.photo)), item.split or "train") for item in items]
+
+
 def image_hash(path: Path) -> str:
     return _hash(path, stamp(path))
 
 
 def image_thumbnail(path: Path, bit_depth: int | None) -> np.ndarray:
     return _thumbnail(path, bit_depth, stamp(path))
+
+
+def _mark(key: str, own_hash: str) -> str:
+    return digest([key.partition("/")[0], posixpath.basename(key), own_hash])[:12]
 
 
 def _key(item: Item, folder: str = "") -> str:

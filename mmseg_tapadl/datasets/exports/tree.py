@@ -90,7 +90,7 @@ class Tree:
         return {path: place for path, place in places.items() if place.role != "labels"}
 
     def stated_photo(self, stated: str, label_file: Path) -> Path | None:
-        """The photo that a label file names by a path from its own folder or from the root, if that path holds."""
+        """The image that a label file names by a path from its own folder or from the root, if that path holds."""
         for folder in (label_file.parent, self.photo_root):
             path = Path(existing(os.path.normpath(folder / stated.replace("\\", "/"))))
             if path in self.photos:
@@ -98,14 +98,14 @@ class Tree:
         return None
 
     def moved_photo(self, stated: str, label_file: Path) -> Path | None:
-        """The one photo that fits a path from elsewhere, such as `C:\\data\\night\\a.jpg`.
+        """The one image that fits a path from elsewhere, such as `C:\\data\\night\\a.jpg`.
 
-        Splits and folders often use the same file names, so a photo in another one never stands in for a lost photo.
+        Splits and folders often use the same file names, so an image in another one never stands in for a lost image.
         """
         path = nfc(stated).replace("\\", "/")
         file = _spelt(path.rpartition("/")[2])
         name = _spelt(place_of(PurePosixPath(path), PurePosixPath()).name)
-        # `val.json` may list some of the photos in `train`, but only where there is no `val` folder.
+        # `val.json` may list some of the images in `train`, but only where there is no `val` folder.
         named = self._splits & {split_named(label_file.stem)}
         split = place_of(label_file, self.root).split or max(named, default="")
         allowed = ("", split) if split else self._splits
@@ -142,7 +142,7 @@ class Tree:
 
 
 def place_of(path: Path | PurePosixPath, top: Path | PurePosixPath) -> Place:
-    """The name leaves out the layout's own folders, so a photo has the same one in every format."""
+    """The name leaves out the layout's own folders, so an image has the same one in every format."""
     role, split, kept = "", "", []
     for folder in path.parts[len(top.parts) : -1]:
         if meaning := folder_meaning(folder):
@@ -185,5 +185,5 @@ def _words(name: str) -> list[str]:
 
 
 def _spelt(name: str) -> str:
-    """Windows ignores case, and a tool that serves photos over the web writes a space as %20."""
+    """Windows ignores case, and a tool that serves images over the web writes a space as %20."""
     return unquote(name).casefold()

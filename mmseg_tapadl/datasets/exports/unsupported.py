@@ -8,6 +8,7 @@ from mmseg_tapadl.datasets.search import evenly_spaced
 _KINDS = [
     (".xml", [b"<annotations", b"<version>"], "CVAT XML", 'In CVAT, export as "Segmentation mask 1.1" or "COCO 1.0".'),
     (".xml", [b"<annotation", b"<bndbox>"], "Pascal VOC boxes", "Label outlines, and export them as COCO JSON."),
+    (".names", [], "Darknet's YOLO boxes", "Export the labels as Ultralytics YOLO segmentation or COCO JSON."),
     (".json", [b'"classes"', b'"shape"'], "Supervisely's own format", "In Supervisely, export as COCO."),
     (".json", [b'"objects"', b'"classTitle"'], "Supervisely's own format", "In Supervisely, export as COCO."),
     (".json", [b'"from_name"', b'"to_name"'], "Label Studio's own JSON", "In Label Studio, export as COCO."),

@@ -20,7 +20,7 @@ _MASKS = "SegmentationClass"
 
 
 def read(tree: Tree) -> Export | None:
-    """VOC's 21 names are given only to VOC's own photos. Other data often borrows the layout, and even `VOC2012`."""
+    """VOC's 21 names are given only to VOC's own images. Other data often borrows the layout, and even `VOC2012`."""
     parts = find_parts(tree)
     if not parts:
         return None
@@ -66,8 +66,8 @@ def find_parts(tree: Tree) -> dict[Path, list[Item]]:
 
 
 def _splits(folder: Path, masks: dict[str, Path]) -> list[tuple[Path, str]]:
-    """Each mask with the split that lists it. Photos without masks are usual here, and so is a test list of them."""
-    splits: dict[str, tuple[str, Path]] = {}
+    """Each mask with each split that lists it. Images without masks are usual here, and so is a test list of them."""
+    splits: dict[str, set[str]] = defaultdict(set)
     missing, listed = {}, set()
     for path in matches(folder, "ImageSets/Segmentation/*.txt"):
         split, stems = split_named(path.stem), _read_list(path, masks)
@@ -77,15 +77,15 @@ def _splits(folder: Path, masks: dict[str, Path]) -> list[tuple[Path, str]]:
         for stem in stems:
             if stem not in masks:
                 missing[stem] = f"{folder / _MASKS / stem}.png is missing, but {path} lists it. Restore it."
-            elif split and (first := splits.setdefault(stem, (split, path)))[0] != split:
-                raise InputError(f"{stem} is in both {first[1]} and {path}. Keep each photo in one split.")
+            elif split:
+                splits[stem].add(split)
     refuse(missing.values())
     refuse(
         f"No list in {folder}/ImageSets/Segmentation gives {mask} a split. Add it to one, or move it away."
         for stem, mask in masks.items()
         if splits and stem not in listed
     )
-    return [(mask, splits[stem][0] if stem in splits else "") for stem, mask in masks.items()]
+    return [(mask, split) for stem, mask in masks.items() for split in sorted(splits.get(stem, [""]))]
 
 
 def _read_list(path: Path, masks: dict[str, Path]) -> list[str]:

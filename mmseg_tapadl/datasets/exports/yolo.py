@@ -51,14 +51,16 @@ class _Task:
 
 def read(tree: Tree) -> Export | None:
     """An image without a text file shows no object, if others in its folder have one."""
-    places = {path: place_of(path, tree.label_root) for path in tree.label_files(".txt") if path.name not in NAME_LISTS}
-    labels = {path: place for path, place in places.items() if place.role == "labels" or tree.label_root != tree.root}
-    if not labels or (named_masks(tree) and not tree.chosen):
+    texts = (path for path in tree.label_files(".txt") if path.name not in NAME_LISTS and "README" not in path.name)
+    places = {path: place_of(path, tree.label_root) for path in texts}
+    if not places or (named_masks(tree) and not tree.chosen):
         return None
     tasks = [task for path in tree.files(tree.root, (".yaml", ".yml")) if (task := _task(path))]
     photos = defaultdict(list)
     for photo, place in tree.photos.items():
         photos[place.key].append(photo)
+    labels = {path: place for path, place in places.items() if place.role == "labels" or tree.label_root != tree.root}
+    labels = labels or {path: place for path, place in places.items() if tasks and place.key in photos}
     owners = {folder: _task_of(folder, tasks, tree.root) for folder in {path.parent for path in labels}}
     items = []
 

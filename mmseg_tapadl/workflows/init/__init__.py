@@ -1,1 +1,1 @@
-"""`mmseg-tapadl init`: from a folder of labelled photos to a config that trains on it."""
+"""`mmseg-tapadl init`: from a folder of labelled images to a config that trains on it."""

@@ -1,4 +1,4 @@
-"""Choosing the `conditions` of a data set: those that the user names, or those that the photos' paths name."""
+"""Choosing the `conditions` of a data set: those that the user names, or those that the images' paths name."""
 
 import glob
 import re
@@ -49,7 +49,7 @@ def _by_folder(names: Sequence[str]) -> Patterns:
 
 
 def _by_file_name(names: Sequence[str]) -> Patterns:
-    """Files such as `night_01.jpg`, if every photo has just one such word. Some tools export no folders."""
+    """Files such as `night_01.jpg`, if every image has just one such word. Some tools export no folders."""
     found = defaultdict(set)
     for name in names:
         words = [word for word in re.findall("[A-Za-z]+", name.rpartition("/")[2]) if word.lower() in _WORDS]

@@ -15,9 +15,10 @@ _COMMENTS = dict(
     label_values="the value of each class in the masks",
     label_table="each value or colour in the masks, and its class's number; 255 is ignored",
     listed="the export's own list, which any other export must have too",
-    holdout="which images are for validation; keep this file beside the config",
+    drop_shared="an image that two splits list is left out of the first",
+    holdout_file="which images are for validation; keep this file beside the config",
     conditions="each gets its own score",
-    absent_classes="in no training photo",
+    absent_classes="in no training image",
 )
 _WIDTH = 116
 
@@ -32,7 +33,7 @@ def config_text(plan: Plan, model: str, record: Path) -> str:
         # MMEngine pastes the config's folder into its source, where a quote would end the text.
         folder = _literal(str(record.absolute().parent))
         folder = '"{{ fileDirname }}"' if folder[1:-1] == str(record.absolute().parent) else folder
-        settings += f"\n    # {_COMMENTS['holdout']}\n    holdout={folder[:-1]}/{_literal(record.name)[1:]},"
+        settings += f"\n    # {_COMMENTS['holdout_file']}\n    holdout_file={folder[:-1]}/{_literal(record.name)[1:]},"
     sliding = base.model.test_cfg.mode == "slide"
     windows = f"\n    test_cfg=dict(crop_size=crop_size, stride={(side * 2 // 3,) * 2})," if sliding else ""
     (train, val, test), batch = plan.splits, base.train_dataloader.batch_size
@@ -48,7 +49,7 @@ data = dict(
     metainfo=dict(classes=classes, palette=palette),
 )
 
-scale = {scale}  # photos are resized to fit these long and short sides
+scale = {scale}  # images are resized to fit these long and short sides
 crop_size = {(side, side)}
 train_pipeline = _base_.train_pipeline
 train_pipeline[{resize}].update(scale=scale)

@@ -27,6 +27,8 @@ def plan_export(root: Path, request: Request) -> Plan:
     tree = Tree(dataset["data_root"], dataset.get("photos"), dataset.get("labels"), chosen=bool(request.format))
     dataset["format"], export = read_export(tree, request.format)
     _apply_flags(dataset, request, export.has_gaps)
+    if request.drop_shared and export.shared:
+        dataset["drop_shared"] = True
     classes = choose_classes(export, dataset, request)
     infos = infos_of(dataset, list(classes))
     sizes, pixels, thin = count_pixels(infos, len(classes), GAPS in classes)

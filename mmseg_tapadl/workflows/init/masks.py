@@ -88,6 +88,13 @@ def _table(
     dropped = {name: int(name) for name in ignore if name.isdecimal() and name not in names}
     if names and None not in names.values():
         unnamed = 0 in found and 0 not in (*names.values(), *dropped.values()) and "background" not in names
+        if unnamed and set(found) <= {*range(len(names)), IGNORE}:
+            name, value = next(iter(names.items()))
+            raise InputError(
+                f"The list of classes gives {name} the value {value}, and none the masks' value 0. Either 0 is the "
+                "background: add the line `0 background`, or --ignore 0. Or the numbers are part of the names: "
+                f"give --classes '0={name} {value}' and so on."
+            )
         return ({"background": 0} if unnamed else {}) | dict(sorted(names.items(), key=lambda row: row[1])) | dropped
     return name_values(list(names), set(found) - set(dropped.values()), first) | dropped
 

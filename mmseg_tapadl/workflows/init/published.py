@@ -46,7 +46,7 @@ def plan_published(name: str, root: Path, request: Request) -> Plan:
         and not layout.photo_folder(layout.find(root) or root, "train").is_dir()
     ):
         raise InputError(
-            f"{root} has no labelled training photos of {layout.title}. Score on it with `test --benchmark {name}`."
+            f"{root} has no labelled training images of {layout.title}. Score on it with `test --benchmark {name}`."
         )
     dataset = dataset_config(name, root)
     del dataset["split"]
@@ -58,5 +58,5 @@ def plan_published(name: str, root: Path, request: Request) -> Plan:
             "published classes, or `--format masks` with --photos and --labels for your own."
         )
     sizes = [photo_size(train.infos[index]["img_path"]) for index in evenly_spaced(len(train), 64)]
-    findings = [f"{len(train)} photos for training and {len(val)} for validation, with {len(train.classes)} classes."]
+    findings = [f"{len(train)} images for training and {len(val)} for validation, with {len(train.classes)} classes."]
     return Plan(f"the {layout.title} layout", dataset, train.classes, train.palette, sizes, findings=findings)

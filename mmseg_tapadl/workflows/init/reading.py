@@ -42,7 +42,7 @@ def read_each(infos: Sequence[dict], read: Callable[[dict], Found]) -> list[Foun
     with ThreadPoolExecutor(min(8, cores())) as pool:
         outcomes = pool.map(attempt, range(len(infos)))
         found = list(
-            tqdm(outcomes, "reading the labels", len(infos), leave=False, unit="photo", mininterval=2, delay=2)
+            tqdm(outcomes, "reading the labels", len(infos), leave=False, unit="label", mininterval=2, delay=2)
         )
     refuse(faults[index] for index in sorted(faults))
     return [outcome for outcome in found if outcome is not None]

@@ -19,18 +19,19 @@ _KEYED = [
     for key in (_COLOUR, _NUMBER)
     for pattern in (rf"{key}(?:[.)]\s+|\s+-\s+|{_BETWEEN})(?P<name>.+)", rf"(?P<name>.+?){_BETWEEN}{key}")
 ]
-_HEADER = re.compile(r"(?:\W*(?:id|index|value|pixel|class|name|label|number|red|green|blue|[rgb])s?[\W_]*){2,}", re.I)
+_HEADER = {"id", "index", "value", "pixel", "class", "name", "label", "number", "red", "green", "blue", "r", "g", "b"}
+_COMMENT = re.compile(r"#(?![0-9a-fA-F]{6}$|\d).*|.*:")
 
 
 def parse_names(lines: Sequence[str]) -> dict[str, int | Colour | None]:
     """Each name of a list, with its value or colour if every line gives one, as `2 car` and `car: 2` do.
 
-    LabelMe's first line `__ignore__` has the number -1, so it is left out, and so are comments and a header.
+    LabelMe's first line `__ignore__` has the number -1, so it is left out, and so are comments and a table's header.
     """
-    lines = [line for line in lines if not line.startswith("# ") and line != "__ignore__"]
+    lines = [line for line in lines if not _COMMENT.fullmatch(line) and line != "__ignore__"]
     if len(lines) == 1 and not any(pattern.fullmatch(lines[0]) for pattern in _KEYED):
         lines = [name.strip() for name in re.split("[,;]", lines[0]) if name.strip()]
-    rows = lines[1:] if lines[1:] and _HEADER.fullmatch(lines[0]) else lines
+    rows = lines[1:] if lines[1:] and _HEADER.issuperset(re.split(r"[\W_]+", lines[0].lower())) else lines
     for pattern in _KEYED:
         found = [match for line in rows if (match := pattern.fullmatch(line))]
         table = {match["name"].strip("\"'"): _key(match["key"]) for match in found}
@@ -38,7 +39,7 @@ def parse_names(lines: Sequence[str]) -> dict[str, int | Colour | None]:
             if len(set(table.values())) < len(table):
                 raise InputError(f"The list of classes gives one value to two names: {', '.join(rows)}. Correct it.")
             return {name: key for name, key in table.items() if key != -1}
-    return dict.fromkeys(rows)
+    return dict.fromkeys(lines)
 
 
 def name_values(names: Sequence[str], found: Collection[int], first: int | None = None) -> dict[str, int]:
