@@ -8,8 +8,8 @@ from pathlib import Path
 
 from mmengine.registry import DefaultScope
 
-from mmseg_tapadl.datasets.exports import FORMATS
-from mmseg_tapadl.datasets.exports.export import BOXES, OVERLAPS
+from mmseg_tapadl.datasets.annotations import FORMATS
+from mmseg_tapadl.datasets.annotations.export import BOXES, OVERLAPS
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.files import atomic_write
 from mmseg_tapadl.outputs import check_output_file

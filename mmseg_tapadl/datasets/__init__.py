@@ -1,8 +1,8 @@
 """Data sets that are read as downloaded, and checked as they are read."""
 
+from mmseg_tapadl.datasets.annotations import Exported
 from mmseg_tapadl.datasets.class_folders import ClassFolders
 from mmseg_tapadl.datasets.configure import set_data_root
-from mmseg_tapadl.datasets.exports import Exported
 from mmseg_tapadl.datasets.folders import (
     ACDCFolders,
     CamVidFolders,

@@ -118,7 +118,7 @@ def test_conditions_by_folder_or_pattern(tmp_path, kind, rule, expected):
 @pytest.mark.parametrize(
     "rule, message",
     [
-        (["nihgt"], "No photo .* condition nihgt"),
+        (["nihgt"], "No image .* condition nihgt"),
         ("subfolders", "in no subfolders"),
         ({"a/b": "*"}, "without a slash"),
         (dict(day="*", night=dict(split="night")), "conditions.day"),

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from mmengine.config import Config
 
+from mmseg_tapadl.datasets.annotations.legends import voc_colour
 from mmseg_tapadl.datasets.check import check_training_data
-from mmseg_tapadl.datasets.exports.legends import voc_colour
 from mmseg_tapadl.errors import InputError
 from tests import exporters
 from tests.workflows.inits import bands, first_label, init, rows, samples

@@ -6,8 +6,8 @@ import pytest
 
 from mmseg_tapadl.cli import main
 from mmseg_tapadl.config import load_config
+from mmseg_tapadl.datasets.annotations.split_record import inline_holdouts
 from mmseg_tapadl.datasets.check import check_training_data
-from mmseg_tapadl.datasets.exports.split_record import inline_holdouts
 from mmseg_tapadl.datasets.samples import Samples
 from mmseg_tapadl.errors import InputError
 from tests import exporters

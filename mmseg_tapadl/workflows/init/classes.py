@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from matplotlib import colormaps
 
-from mmseg_tapadl.datasets.exports.export import BACKGROUNDS, Export, clean
-from mmseg_tapadl.datasets.exports.legends import read_names, voc_colour
-from mmseg_tapadl.datasets.exports.shapes import Shapes
+from mmseg_tapadl.datasets.annotations.export import BACKGROUNDS, Export, clean
+from mmseg_tapadl.datasets.annotations.legends import read_names, voc_colour
+from mmseg_tapadl.datasets.annotations.shapes import Shapes
 from mmseg_tapadl.datasets.images import IGNORE
 from mmseg_tapadl.datasets.labels import Colour
 from mmseg_tapadl.errors import InputError

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from mmseg_tapadl.datasets.annotations.dataset import FORMATS, read_export, unused_files
+from mmseg_tapadl.datasets.annotations.tree import Tree, folder_meaning
 from mmseg_tapadl.datasets.conditions import OTHER
-from mmseg_tapadl.datasets.exports.dataset import FORMATS, read_export, unused_files
-from mmseg_tapadl.datasets.exports.tree import Tree, folder_meaning
 from mmseg_tapadl.datasets.images import MASK_SUFFIXES, read_photo
 from mmseg_tapadl.datasets.search import describe_left_out
 from mmseg_tapadl.errors import InputError

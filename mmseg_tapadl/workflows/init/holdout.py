@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmseg_tapadl.datasets.exports.holdout import draw, folder_and_stem
+from mmseg_tapadl.datasets.annotations.holdout import draw, folder_and_stem
 from mmseg_tapadl.datasets.similarity import COPY, NEIGHBOUR, join, nearest, similar_groups
 
 # The similarities to keep training away from, in turn. All images of a fixed camera are alike, and only the last fit.

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mmseg_tapadl.datasets.exports.legends import VOC_BORDER, voc_colour
+from mmseg_tapadl.datasets.annotations.legends import VOC_BORDER, voc_colour
 from mmseg_tapadl.datasets.faults import refuse
 from mmseg_tapadl.datasets.images import IGNORE
 from mmseg_tapadl.datasets.labels import Colour, label_image

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from mmseg_tapadl.datasets.exports.split_record import SplitRecord
-from mmseg_tapadl.datasets.exports.tree import RECORD_SUFFIX
+from mmseg_tapadl.datasets.annotations.split_record import SplitRecord
+from mmseg_tapadl.datasets.annotations.tree import RECORD_SUFFIX
 
 
 @dataclass(frozen=True)

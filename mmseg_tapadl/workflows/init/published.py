@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from mmseg_tapadl.datasets.exports.legends import find_names
+from mmseg_tapadl.datasets.annotations.legends import find_names
 from mmseg_tapadl.datasets.images import photo_size
 from mmseg_tapadl.datasets.samples import Samples
 from mmseg_tapadl.datasets.search import evenly_spaced, photos_below

@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 from tqdm import tqdm
 
-from mmseg_tapadl.datasets.exports import Exported
+from mmseg_tapadl.datasets.annotations import Exported
 from mmseg_tapadl.datasets.faults import refuse
 from mmseg_tapadl.datasets.images import photo_size
 from mmseg_tapadl.datasets.labels import load_label, pixels_by_class, thin_parts

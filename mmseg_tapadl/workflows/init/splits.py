@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from mmseg_tapadl.datasets.exports.export import Item
-from mmseg_tapadl.datasets.exports.split_record import LEFT_OUT, SplitRecord, image_hash
-from mmseg_tapadl.datasets.exports.tree import Tree
+from mmseg_tapadl.datasets.annotations.export import Item
+from mmseg_tapadl.datasets.annotations.split_record import LEFT_OUT, SplitRecord, image_hash
+from mmseg_tapadl.datasets.annotations.tree import Tree
 from mmseg_tapadl.datasets.faults import refuse
 from mmseg_tapadl.datasets.similarity import COPY, NEIGHBOUR, find_copies, nearest, thumbnails
 from mmseg_tapadl.errors import InputError

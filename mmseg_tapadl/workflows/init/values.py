@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from mmseg_tapadl.datasets.exports.export import BACKGROUNDS
+from mmseg_tapadl.datasets.annotations.export import BACKGROUNDS
 from mmseg_tapadl.datasets.images import IGNORE
 from mmseg_tapadl.datasets.labels import Colour
 from mmseg_tapadl.errors import InputError

@@ -86,13 +86,15 @@ class Export:
     shared: list[str] = field(default_factory=list, init=False)  # a message for each image that two splits list
 
     def __post_init__(self) -> None:
-        """Keep each image once, in test before val and train. A list of all, such as `trainval`, may lie beside those."""
+        """Keep each image once, in test before val and train. A list such as `trainval` may lie beside those."""
         kept: dict[Path, Item] = {}
         twice = []
         for item in sorted(self.items, key=lambda item: ("test", "val", "train", "").index(item.split)):
             first = kept.setdefault(item.photo, item)
             if first is not item and first.split == item.split:
-                twice.append(f"{item.photo} is labelled twice, in {first.label} and {item.label}. Remove one, or set --labels.")
+                twice.append(
+                    f"{item.photo} is labelled twice, in {first.label} and {item.label}. Remove one, or set --labels."
+                )
             elif first is not item and item.split:
                 self.shared.append(
                     f"The image {item.photo.stem} is in both the splits {item.split} and {first.split} of "

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from mmseg_tapadl.datasets import Exported
-from mmseg_tapadl.datasets.exports.coco import read as read_coco
-from mmseg_tapadl.datasets.exports.tree import Tree
+from mmseg_tapadl.datasets.annotations.coco import read as read_coco
+from mmseg_tapadl.datasets.annotations.tree import Tree
 from mmseg_tapadl.datasets.labels import label_identity, load_label
 from mmseg_tapadl.errors import InputError
 from tests.exporters import encoded, write

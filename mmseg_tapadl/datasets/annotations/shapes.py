@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from mmseg_tapadl.datasets.exports.drawing import Patch, Size
-from mmseg_tapadl.datasets.exports.export import Content, Rules
+from mmseg_tapadl.datasets.annotations.drawing import Patch, Size
+from mmseg_tapadl.datasets.annotations.export import Content, Rules
 from mmseg_tapadl.datasets.images import IGNORE, check_size, photo_size
 from mmseg_tapadl.datasets.labels import LabelSource
 from mmseg_tapadl.description import digest

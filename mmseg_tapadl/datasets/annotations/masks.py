@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from mmseg_tapadl.datasets.exports.export import Export, Item, missing_photo
-from mmseg_tapadl.datasets.exports.legends import find_legend, shared_names
-from mmseg_tapadl.datasets.exports.pairing import MASK_WORDS, Key, pair_by_affixes, pair_names
-from mmseg_tapadl.datasets.exports.tree import Place, Tree, place_of
+from mmseg_tapadl.datasets.annotations.export import Export, Item, missing_photo
+from mmseg_tapadl.datasets.annotations.legends import find_legend, shared_names
+from mmseg_tapadl.datasets.annotations.pairing import MASK_WORDS, Key, pair_by_affixes, pair_names
+from mmseg_tapadl.datasets.annotations.tree import Place, Tree, place_of
 from mmseg_tapadl.datasets.faults import refuse
 from mmseg_tapadl.datasets.images import MASK_SUFFIXES, PHOTO_SUFFIXES
 from mmseg_tapadl.datasets.search import describe_left_out

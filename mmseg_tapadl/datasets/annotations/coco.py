@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import cv2
 from PIL import ImageColor
 
-from mmseg_tapadl.datasets.exports.drawing import Size, draw_coco
-from mmseg_tapadl.datasets.exports.export import Export, Item, clean, missing_photo
-from mmseg_tapadl.datasets.exports.json_files import read_bytes, read_json, stamp
-from mmseg_tapadl.datasets.exports.shapes import MALFORMED, Shapes, pack, stated_size
-from mmseg_tapadl.datasets.exports.tree import Tree, place_of, split_named
+from mmseg_tapadl.datasets.annotations.drawing import Size, draw_coco
+from mmseg_tapadl.datasets.annotations.export import Export, Item, clean, missing_photo
+from mmseg_tapadl.datasets.annotations.json_files import read_bytes, read_json, stamp
+from mmseg_tapadl.datasets.annotations.shapes import MALFORMED, Shapes, pack, stated_size
+from mmseg_tapadl.datasets.annotations.tree import Tree, place_of, split_named
 from mmseg_tapadl.datasets.faults import refuse_each
 from mmseg_tapadl.datasets.labels import Colour
 from mmseg_tapadl.errors import InputError

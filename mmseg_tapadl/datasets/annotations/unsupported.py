@@ -1,7 +1,7 @@
 """Recognising the exports that are not read, so that an error can say which to choose in their place."""
 
-from mmseg_tapadl.datasets.exports.json_files import read_bytes
-from mmseg_tapadl.datasets.exports.tree import Tree
+from mmseg_tapadl.datasets.annotations.json_files import read_bytes
+from mmseg_tapadl.datasets.annotations.tree import Tree
 from mmseg_tapadl.datasets.search import evenly_spaced
 
 # A file's suffix, what its start holds, what it is then, and what to do.

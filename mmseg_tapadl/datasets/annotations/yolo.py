@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import yaml
 
-from mmseg_tapadl.datasets.exports.drawing import Patch, Size, draw_coco
-from mmseg_tapadl.datasets.exports.export import Export, Item, clean, missing_photo
-from mmseg_tapadl.datasets.exports.json_files import stamp
-from mmseg_tapadl.datasets.exports.legends import NAME_LISTS, find_names
-from mmseg_tapadl.datasets.exports.masks import named_masks
-from mmseg_tapadl.datasets.exports.shapes import Shapes, pack
-from mmseg_tapadl.datasets.exports.tree import Tree, place_of
+from mmseg_tapadl.datasets.annotations.drawing import Patch, Size, draw_coco
+from mmseg_tapadl.datasets.annotations.export import Export, Item, clean, missing_photo
+from mmseg_tapadl.datasets.annotations.json_files import stamp
+from mmseg_tapadl.datasets.annotations.legends import NAME_LISTS, find_names
+from mmseg_tapadl.datasets.annotations.masks import named_masks
+from mmseg_tapadl.datasets.annotations.shapes import Shapes, pack
+from mmseg_tapadl.datasets.annotations.tree import Tree, place_of
 from mmseg_tapadl.datasets.faults import refuse_each
 from mmseg_tapadl.datasets.search import nfc, read_lines
 from mmseg_tapadl.errors import InputError

@@ -8,15 +8,15 @@ from typing import Any
 from mmengine.logging import print_log
 from mmseg.registry import DATASETS
 
+from mmseg_tapadl.datasets.annotations import coco, cvat, labelme, masks, voc, yolo
+from mmseg_tapadl.datasets.annotations.export import Export, Item, Rules
+from mmseg_tapadl.datasets.annotations.holdout import Holdout
+from mmseg_tapadl.datasets.annotations.legends import NAME_LISTS, TABLES, table_reading
+from mmseg_tapadl.datasets.annotations.split_record import SplitRecord, marked_sides
+from mmseg_tapadl.datasets.annotations.tree import Tree
+from mmseg_tapadl.datasets.annotations.unsupported import name_unsupported
 from mmseg_tapadl.datasets.base import CheckedDataset
 from mmseg_tapadl.datasets.conditions import declare, places
-from mmseg_tapadl.datasets.exports import coco, cvat, labelme, masks, voc, yolo
-from mmseg_tapadl.datasets.exports.export import Export, Item, Rules
-from mmseg_tapadl.datasets.exports.holdout import Holdout
-from mmseg_tapadl.datasets.exports.legends import NAME_LISTS, TABLES, table_reading
-from mmseg_tapadl.datasets.exports.split_record import SplitRecord, marked_sides
-from mmseg_tapadl.datasets.exports.tree import Tree
-from mmseg_tapadl.datasets.exports.unsupported import name_unsupported
 from mmseg_tapadl.datasets.faults import NoPhotos, refuse, refuse_each
 from mmseg_tapadl.datasets.search import describe_left_out
 from mmseg_tapadl.errors import InputError, check_choice, naming_mistakes

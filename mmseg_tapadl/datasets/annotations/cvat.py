@@ -1,9 +1,9 @@
 """CVAT's "Segmentation mask": Pascal VOC's folders, with masks in the colours of `labelmap.txt`."""
 
-from mmseg_tapadl.datasets.exports import voc
-from mmseg_tapadl.datasets.exports.export import Export, Item
-from mmseg_tapadl.datasets.exports.legends import read_labelmap
-from mmseg_tapadl.datasets.exports.tree import Tree
+from mmseg_tapadl.datasets.annotations import voc
+from mmseg_tapadl.datasets.annotations.export import Export, Item
+from mmseg_tapadl.datasets.annotations.legends import read_labelmap
+from mmseg_tapadl.datasets.annotations.tree import Tree
 from mmseg_tapadl.datasets.labels import Colour
 
 TITLE = "CVAT's segmentation masks"

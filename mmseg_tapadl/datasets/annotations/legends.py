@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mmseg_tapadl.datasets.exports.export import Content, Rules, clean
+from mmseg_tapadl.datasets.annotations.export import Content, Rules, clean
 from mmseg_tapadl.datasets.faults import refuse
 from mmseg_tapadl.datasets.images import IGNORE, opened
 from mmseg_tapadl.datasets.labels import Colour, Colours

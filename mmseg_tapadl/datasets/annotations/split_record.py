@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mmseg_tapadl.datasets.exports.export import Item
-from mmseg_tapadl.datasets.exports.json_files import stamp
+from mmseg_tapadl.datasets.annotations.export import Item
+from mmseg_tapadl.datasets.annotations.json_files import stamp
 from mmseg_tapadl.datasets.similarity import nearest, thumbnail
 from mmseg_tapadl.description import digest, short_hash
 from mmseg_tapadl.files import versioned_json, write_json

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from mmseg.utils import get_classes
 
-from mmseg_tapadl.datasets.exports.export import Export, Item, missing_photo
-from mmseg_tapadl.datasets.exports.legends import shared_names, voc_colour
-from mmseg_tapadl.datasets.exports.tree import Tree, place_of, split_named
+from mmseg_tapadl.datasets.annotations.export import Export, Item, missing_photo
+from mmseg_tapadl.datasets.annotations.legends import shared_names, voc_colour
+from mmseg_tapadl.datasets.annotations.tree import Tree, place_of, split_named
 from mmseg_tapadl.datasets.faults import refuse, refuse_each
 from mmseg_tapadl.datasets.images import MASK_SUFFIXES, PHOTO_SUFFIXES
 from mmseg_tapadl.datasets.search import matches, nfc, read_lines
