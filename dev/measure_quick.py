@@ -15,7 +15,7 @@ from mmseg_tapadl.benchmarks.base import Record
 from mmseg_tapadl.config import load_config
 from mmseg_tapadl.corruptions import protocol_mean
 from mmseg_tapadl.evaluation import read_result
-from mmseg_tapadl.evaluation.run import check_benchmark
+from mmseg_tapadl.evaluation.scoring import check_benchmark
 from mmseg_tapadl.evaluation.sets import read_set
 from mmseg_tapadl.text import grid
 
@@ -33,11 +33,8 @@ def errors(folder: Path, args: argparse.Namespace) -> list:
             return stored(name) | rows | dict(worst=np.zeros((0, 2)), levels=np.zeros((2, 1)))
 
         quick = job.summarise(records)
-        own = {
-            name: [quick["sets"][f"{name}/{level}"]["own_mIoU"] for level in row["severities"]]
-            for name, row in quick["corruptions"].items()
-        }
-        rows.append([quick["mIoU"], *quick["estimate"]["interval"], protocol_mean(own)])
+        own = {name: scores["own_mIoU"] for name, scores in quick.sets.items() if name != "clean"}
+        rows.append([quick.scores["mIoU"].value, *quick.details["estimate"]["interval"], protocol_mean(own)])
     error, low, high, plain = (np.array(rows) - full["mIoU"]).T
     covered = f"{((low <= 0) & (high >= 0)).sum()} of {args.draws}"
     return [str(folder), full["mIoU"], error.mean(), abs(error).mean(), covered, (high - low).mean(), plain.mean()]

@@ -25,7 +25,7 @@ def result(folder, key="clean", name=None, gain=0.0, **changes):
     path.write_text(json.dumps({"version": 1, key: entry}))
     if training or earlier:
         entry = dict(read_result(path)[key], training=training)
-        path.write_text(json.dumps({"version": 2, **earlier, key: entry}))
+        path.write_text(json.dumps({"version": 3, **earlier, key: entry}))
     return folder
 
 

@@ -2,126 +2,106 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 from mmengine.config import Config
 
-from mmseg_tapadl.errors import InputError
+from mmseg_tapadl.benchmarks.identity import is_ours, source_hash
+from mmseg_tapadl.benchmarks.options import BaseOptions, option
+from mmseg_tapadl.benchmarks.result import Result
+from mmseg_tapadl.description import plain
+from mmseg_tapadl.devices import AMP_DTYPES
 from mmseg_tapadl.inference import Predictor
 
-Record = dict[str, np.ndarray]
-_LEAST = dict(max_images=1, batch_size=1, workers=0, draw=0, steps=1)
-
-
-@dataclass(frozen=True)
-class Options:
-    """The flags of `mmseg-tapadl test` under the same names. None leaves the choice to the config or the protocol."""
-
-    data_root: str | Path | None = None
-    split: str | None = None
-    max_images: int | None = None
-    protocol: str | None = None
-    corruptions: Sequence[str] | None = None
-    severities: Sequence[int] | None = None
-    share: float | None = None
-    draw: int | None = None
-    attacks: Sequence[str] | None = None
-    radii: Sequence[float] | None = None
-    norm: str | None = None
-    steps: int | None = None
-    seed: int | None = None
-    channel_order: str | None = None
-    stored: str | Path | None = None
-    reference: str | Path | None = None
-    tta: bool = False
-    amp: bool = False
-    compile: bool = False
-    bit_depth: int | None = None
-    allow_test_photos: bool = False
-    show_dir: str | Path | None = None
-    batch_size: int | None = None
-    workers: int | None = None
-
-    def __post_init__(self) -> None:
-        for name, least in _LEAST.items():
-            if (value := getattr(self, name)) is not None and (not isinstance(value, int) or value < least):
-                raise InputError(f"`{name}` must be a whole number of at least {least}, not {value!r}.")
-
-    @classmethod
-    def of(cls, keywords: Mapping[str, Any]) -> "Options":
-        names = [field.name for field in fields(cls)]
-        for name in keywords.keys() - names:
-            raise InputError(f"`{name}` is not an option of a benchmark. Choose from {', '.join(names)}.")
-        return cls(**keywords)
-
-
-def given(options: Mapping[str, Any]) -> dict[str, Any]:
-    """The options that were set. A seed of 0 is one."""
-    return {name: value for name, value in options.items() if value is not None and value is not False}
+Record = dict[str, np.ndarray]  # a few small arrays that scoring one item gives, or those of a set, stacked
+Records = Callable[[str], Record]  # reads a set's record by the set's name
 
 
 class Benchmark(ABC):
     """Named sets of items, such as images, and how to load, score and summarise them.
 
     A subclass's constructor finds the data, refuses what it cannot use, and fills `sets` and `batch_size`. Every rank
-    makes one. It is handed to the loader's workers, so it never holds the model.
+    makes one. It is handed to the loader's workers and shared among models, so it never holds a model.
     """
 
-    # Any other option is refused, as ignoring it would give a score other than the one asked for.
-    accepts: ClassVar[Sequence[str]] = ("data_root", "max_images", "amp", "allow_test_photos", "batch_size", "workers")
+    @dataclass(frozen=True)
+    class Options(BaseOptions):
+        data_root: Path | None = option(None, "default: the config's, or data/<the data set's name>", selects=True)
+        split: str | None = option(None, "another split than the config's test set", selects=True)
+        max_images: int | None = option(None, "only N evenly spaced images", least=1, selects=True)
+        bit_depth: int | None = option(None, "of the images in 16-bit files, such as 12", least=1, selects=True)
+        tta: bool = option(False, "average over the views of the config's tta_pipeline")
+        amp: bool = option(False, "run the model in mixed precision")
+        amp_dtype: str | None = option(None, "the same, in this dtype in place of the device's", choices=AMP_DTYPES)
+        compile: bool = option(False, "run the model through torch.compile, for long jobs")
+        allow_test_photos: bool = option(False, "score images that the model has seen unlabelled", harmless=True)
+        show_dir: Path | None = option(None, "save pictures of image, label and prediction here", harmless=True)
+        batch_size: int | None = option(None, "images at a time (default: by their size)", least=1, harmless=True)
+        workers: int | None = option(None, "processes that read and corrupt the images", least=0, harmless=True)
+
+        def __post_init__(self) -> None:
+            if isinstance(self.amp, str):  # as `load` takes it
+                object.__setattr__(self, "amp_dtype", self.amp)
+            if self.amp_dtype:
+                object.__setattr__(self, "amp", True)
+            super().__post_init__()
+
     costly: ClassVar[bool] = False  # an item takes so long that its record is saved at once. `batch_size` is then 1
+    slow_to_load: ClassVar[bool] = False  # a GPU waits for the items, so the loader gets many workers
     pooled: ClassVar[Sequence[str]] = ()  # the keys of a record that are too large to keep for each item, see `pool`
 
     sets: dict[str, Sequence[int]]  # name, which is also a relative path -> the indices of its items
     batch_size: int
+    name = ""  # under which it was chosen
     input_shape: list[int] | None = None  # of an item as the model gets it, for counting multiply-adds
-    reference: Mapping[str, Any] | None = None  # the entry that `--reference` names
+    changes_images = False  # so it cannot score finished masks
+    reference_path: Path | None = None  # of another model's result that the scores are relative to
+    reference: Mapping[str, Any] | None = None  # its entry, which is filled in before `summarise`
     pictures: Path | None = None  # where the files of `picture_names` go
 
     def __init__(self, cfg: Config, options: Options) -> None:
-        for name in given(vars(options)):
-            if name not in self.accepts:
-                raise InputError(f"--{name.replace('_', '-')} does not apply to this benchmark. Check --benchmark.")
         self.options = options
-        self.recipe: dict[str, Any] = {}  # how the photos are changed, such as the corruptions' seed
+        self.settings = options.settings()  # a subclass adds the values that it has chosen for unset options
+        self._source = source_hash(type(self))
 
     @abstractmethod
     def check_model(self, model: Predictor) -> None:
         """Refuse a model that does not fit the data."""
 
     @abstractmethod
-    def describe(self) -> dict[str, Any]:
-        """The `photos` and `labels` of a description, and the `pipeline` that the photos go through."""
-
-    @abstractmethod
-    def identity(self, name: str) -> dict[str, Any]:
-        """All that decides a set's records besides the model. A finished set is reused only if this is equal."""
+    def fingerprint(self) -> dict[str, Any]:
+        """The data's sections of the identity: `photos`, `labels`, `bit_depth`, and the pipeline in `config`."""
 
     @abstractmethod
     def load(self, name: str, index: int) -> Any:
-        """One item, ready for `score`. Runs in a worker."""
+        """One item of a set, ready for `score`. Runs in a worker."""
 
     @abstractmethod
     def score(self, model: Predictor, name: str, items: list) -> list[Record]:
-        """For each item a few small arrays, with the same keys and shapes throughout a set. Gradients are on."""
+        """A record for each item, with the same keys and shapes throughout a set. Gradients are on."""
 
     @abstractmethod
-    def summarise(self, records: Callable[[str], Record]) -> dict[str, Any]:
-        """The benchmark's part of an `Entry`. `records(name)` reads one set's, stacked in the order of its indices.
+    def summarise(self, records: Records) -> Result:
+        """The result, from each set's records in the order of its indices."""
 
-        It holds `title`, `task`, `partial`, `protocol`, `dataset`, `settings`, `sets` and the keys of
-        `intervals.headline`.
-        """
+    @cached_property
+    def identity(self) -> dict[str, Any]:
+        """All that decides the scores besides the model. All ranks ask for it together, and share the hashing."""
+        kind = type(self).__name__ if is_ours(type(self)) else plain(type(self))
+        protocol = dict(self.settings, benchmark=kind, sets=sorted(self.sets))
+        return plain(dict(self.fingerprint(), protocol=protocol, source=self._source))
 
-    @abstractmethod
-    def table(self, entry: Mapping[str, Any]) -> str:
-        """The entry's details as text for a terminal."""
+    def set_identity(self, name: str) -> dict[str, Any]:
+        """The identity as far as it decides one set's records. A subclass sets to None what leaves them the same."""
+        sections = dict(self.identity, protocol=None)
+        return sections | self.identity["protocol"] | dict(sets=name, indices=self.sets[name])
 
     def group(self, name: str) -> str:
-        """Sets of one group are loaded item by item, so that those with the same indices can share a decoding."""
+        """Sets of one group are loaded item by item, so that they can share a decoding or a corruption's work."""
         return name
 
     def seconds(self, model: Predictor, counts: Mapping[str, int]) -> float:
@@ -133,13 +113,22 @@ class Benchmark(ABC):
         return {key: first[key] + second[key] for key in first}
 
     def labels_summary(self) -> str:
-        """What `summarise` gives as `dataset.labels`, which is all that a result of format 1 knows of its labels."""
-        return self.describe()["labels"]
+        """The result's `dataset["labels"]`, without any scoring."""
+        return self.identity["labels"]
 
-    def photo_files(self, whole_split: bool = False) -> Sequence[str]:
-        """The files of the scored photos before any corruption, or of all that `max_images` chose them from."""
+    def image_files(self, whole_split: bool = False) -> Sequence[str]:
+        """The files of the scored images before any corruption, or of all that `max_images` chose them from."""
         return ()
 
     def picture_names(self, name: str) -> Sequence[str]:
-        """What scoring this set writes for `--show-dir`."""
+        """The files that scoring this set writes for `--show-dir`."""
         return ()
+
+    def picture_origin(self, name: str) -> Any:
+        """What decides the images in those files. Runs that agree in it may share a folder."""
+        return self.set_identity(name)
+
+    def stored_settings(self) -> dict[str, Any]:
+        """A result's `settings`."""
+        switches = {key: getattr(self.options, key) for key in ("tta", "amp", "compile")}
+        return switches | dict(pipeline=self.identity["config"]["pipeline"]) | self.settings

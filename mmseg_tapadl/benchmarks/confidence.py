@@ -1,16 +1,17 @@
 """Whether a model knows when it is wrong: the metrics of the BRAVO challenge, from counts that add up over images."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from mmseg_tapadl.benchmarks.iou import percent
+from mmseg_tapadl.benchmarks.result import Breakdown, columns_of
 
 BINS = 15
-LEVELS = 2**16
+FINE_BINS = 2**16
 RANKING = ("AUROC", "FPR95", "AUPR_success", "AUPR_error")
 METRICS = ("ECE", *RANKING)
-NAMES = dict(FPR95="FPR at 95%", AUPR_success="AUPR of success", AUPR_error="AUPR of error")
 
 
 def confidence_bins(confidence: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -19,10 +20,10 @@ def confidence_bins(confidence: np.ndarray, right: np.ndarray) -> np.ndarray:
     return np.stack([np.bincount(bins, weights, BINS) for weights in (None, confidence, right)]).astype(np.float64)
 
 
-def confidence_levels(confidence: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """(2, LEVELS): how many wrong and how many right predictions have each 16-bit level of confidence."""
-    levels = (confidence * LEVELS).astype(np.int64).clip(0, LEVELS - 1)
-    return np.bincount(levels + LEVELS * right, minlength=2 * LEVELS).reshape(2, LEVELS)
+def confidence_histogram(confidence: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """(2, FINE_BINS): how many wrong and how many right predictions fall into each bin of confidence."""
+    bins = (confidence * FINE_BINS).astype(np.int64).clip(0, FINE_BINS - 1)
+    return np.bincount(bins + FINE_BINS * right, minlength=2 * FINE_BINS).reshape(2, FINE_BINS)
 
 
 def calibration_error(bins: np.ndarray) -> float:
@@ -38,9 +39,9 @@ def reliability(bins: np.ndarray) -> dict[str, Any]:
     return {name: percent(*pair).tolist() for name, pair in parts.items()}
 
 
-def ranking(levels: np.ndarray) -> dict[str, float]:
+def ranking(histogram: np.ndarray) -> dict[str, float]:
     """How well confidence tells right from wrong predictions, in percent. NaN unless there are some of each."""
-    wrong, right = levels[:, levels.any(0)][:, ::-1].astype(np.float64)  # the most confident first
+    wrong, right = histogram[:, histogram.any(0)][:, ::-1].astype(np.float64)  # the most confident first
     if not (wrong.any() and right.any()):
         return dict.fromkeys(RANKING, np.nan)
     accepted_wrong, accepted_right = wrong.cumsum(), right.cumsum()
@@ -51,6 +52,13 @@ def ranking(levels: np.ndarray) -> dict[str, float]:
         _average_precision(wrong[::-1], right[::-1]),
     )
     return {name: 100 * float(value) for name, value in zip(RANKING, values, strict=True)}
+
+
+def calibration_by(axis: str, rows: Mapping[str, Mapping]) -> list[Breakdown]:
+    """The calibration error along an axis, if the model gives probabilities."""
+    caption = "The expected calibration error, which is the mean gap between confidence and accuracy."
+    columns = columns_of(rows, ("ECE", "AUROC"))
+    return [Breakdown(axis, columns, caption, lower_is_better=True)] if columns else []
 
 
 def _average_precision(sought: np.ndarray, others: np.ndarray) -> float:

@@ -4,12 +4,13 @@ The resamples depend only on the number of images. So they are the same for ever
 result that keeps its score on each resample holds all that a paired interval needs.
 """
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+from scipy import special
 
-from mmseg_tapadl.benchmarks.entry import why_incomparable
+from mmseg_tapadl.benchmarks.identity import why_incomparable
+from mmseg_tapadl.benchmarks.result import Score, percentiles, stored_score
 from mmseg_tapadl.errors import InputError
 
 RESAMPLES = 1000
@@ -28,36 +29,41 @@ def resampled_sums(values: np.ndarray) -> np.ndarray:
     return np.concatenate(sums).reshape(-1, *values.shape[1:])
 
 
-def headline(scores: Mapping[str, np.ndarray], details: Mapping[str, np.ndarray] | None = None) -> dict[str, Any]:
-    """The part of a result that holds scores, each given as (1 + RESAMPLES,) from `resampled_sums`.
-
-    `scores` become keys of their own, the first being the main one. `details` only get intervals and resamples.
-    """
-    every = {**scores, **(details or {})}
-    return dict(
-        {name: float(values[0]) for name, values in scores.items()},
-        headline=list(scores),
-        intervals={name: percentiles(values[1:]) for name, values in every.items()},
-        resamples={name: [float(values[0]), *values[1:].round(4).tolist()] for name, values in every.items()},
-    )
-
-
 def paired_interval(first: Mapping, second: Mapping, score: str | None = None) -> tuple[float, float, float]:
     """(difference, low, high) of `first` minus `second`, two entries of `read_result`, in their main score or another.
 
     The difference is real at the 95% level if the interval leaves out 0. It covers the choice of images, not of
-    training seeds.
+    training seeds. A score of a single image has no interval, so its `low` and `high` are NaN.
     """
     score = score or first["headline"][0]
     if reason := why_incomparable(first, second, score):
         raise InputError(f"These results cannot be paired: {reason}. Score both models with the same data and flags.")
     if score not in first["resamples"] or score not in second["resamples"]:
         raise InputError(f"{score} is not in both results. The first has {', '.join(first['resamples'])}.")
-    difference = np.array(first["resamples"][score], float) - np.array(second["resamples"][score], float)
-    low, high = percentiles(difference[1:])
-    return float(difference[0]), low, high
+    found = difference([stored_score(first, score)], [stored_score(second, score)])
+    return found.value, found.interval[0], found.interval[1]
 
 
-def percentiles(values: np.ndarray) -> list[float]:
-    values = values[np.isfinite(values)]
-    return np.percentile(values, [2.5, 97.5]).tolist() if len(values) else [np.nan, np.nan]
+def difference(own: Sequence[Score], baseline: Sequence[Score]) -> Score:
+    """The difference of two models' means, each given as one score for each training seed.
+
+    Its interval is over what was repeated. The images give a paired percentile interval. Where both models have
+    several seeds, those give Welch's interval, and each end's distance is the root of the two squared distances.
+    """
+    length = min(len(score.resampled) for score in (*own, *baseline))
+    first, second = (np.array([score.values[:length] for score in seeds]) for seeds in (own, baseline))
+    gains = first.mean(0) - second.mean(0)
+    ends = np.array(percentiles(gains[1:]))
+    if min(len(own), len(baseline)) > 1:
+        ends = gains[0] + np.hypot(_welch(first[:, 0], second[:, 0]), np.nan_to_num(ends - gains[0])) * (-1, 1)
+    return Score(gains[0], interval=ends.tolist())
+
+
+def _welch(first: np.ndarray, second: np.ndarray) -> float:
+    """Half the width of Welch's 95% interval."""
+    counts = np.array([len(first), len(second)])
+    variances = np.array([first.var(ddof=1), second.var(ddof=1)]) / counts
+    if not variances.any():
+        return 0.0
+    freedom = variances.sum() ** 2 / (variances**2 / (counts - 1)).sum()
+    return float(special.stdtrit(freedom, 0.975) * np.sqrt(variances.sum()))

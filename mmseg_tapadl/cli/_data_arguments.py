@@ -22,20 +22,17 @@ def add_subset(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--max-images", type=positive, metavar="N", help="only N evenly spaced images")
 
 
-def add_corruptions(
-    parser: argparse.ArgumentParser, protocols: str = ", ".join(PROTOCOLS)
-) -> "argparse._ArgumentGroup":
+def add_corruptions(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("corruptions")
-    group.add_argument("--protocol", metavar="NAME", help=f"{protocols} (default: paper; classifiers: imagenet-c)")
+    group.add_argument("--protocol", metavar="NAME", help=f"{', '.join(PROTOCOLS)} (default: paper)")
     group.add_argument("--corruptions", nargs="+", metavar="NAME", help="these in place of the protocol's")
     group.add_argument("--severities", nargs="+", type=int, metavar="1-5", help="these in place of the protocol's")
     group.add_argument("--seed", type=int, help="of the corruptions (default: 0)")
     group.add_argument(
         "--channel-order",
         choices=CHANNEL_ORDERS,
-        help="what the library is handed (default: bgr, as published; classifiers: rgb)",
+        help="what the library is handed (default: bgr, as published)",
     )
-    return group
 
 
 def add_layout(parser: argparse.ArgumentParser) -> None:

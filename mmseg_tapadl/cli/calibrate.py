@@ -8,9 +8,9 @@ from mmseg_tapadl.cli._model_arguments import add_again, add_inference, add_mode
 from mmseg_tapadl.config import load_config
 from mmseg_tapadl.engine import init_distributed
 from mmseg_tapadl.evaluation.calibrate import calibrate
-from mmseg_tapadl.inference.loading import untouched
+from mmseg_tapadl.inference.loading import cacheable
 
-_OPTIONS = ("data_root", "split", "max_images", "workers", "bit_depth", "accept_changes", "force")
+_OPTIONS = ("data_root", "split", "max_images", "workers", "bit_depth", "accept_changes", "force", "overwrite")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,7 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model(parser)
     add_inference(parser)
     parser.add_argument("--benchmark", metavar="NAME", help="a street set (default: the config's own test set)")
-    parser.add_argument("--bit-depth", type=positive, metavar="N", help="of the photos in 16-bit files, such as 12")
+    parser.add_argument("--bit-depth", type=positive, metavar="N", help="of the images in 16-bit files, such as 12")
+    parser.add_argument("--overwrite", action="store_true", help="replace a temperature fitted on other images")
     add_again(parser)
     add_data(parser)
     add_subset(parser)
@@ -29,4 +30,4 @@ def run(args: argparse.Namespace) -> None:
     cfg = args.config and load_config(args.config, args.cfg_options)
     model = load_named(args, init_distributed(args.launcher, cfg))
     options = {name: getattr(args, name) for name in _OPTIONS}
-    calibrate(untouched(model), args.benchmark, config=cfg, save=True, **options)
+    calibrate(cacheable(model), args.benchmark, config=cfg, save=True, **options)

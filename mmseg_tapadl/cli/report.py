@@ -31,8 +31,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--attention", action="append", default=[], metavar="DIR", help="add a folder of `attention`; may be repeated"
     )
-    parser.add_argument("--photos", action="store_true", help="show the data's photos and labels in the page")
+    parser.add_argument("--photos", action="store_true", help="show the data's images and labels in the page")
     parser.add_argument("--all-tables", action="store_true", help="write every table of the page as files")
+    parser.add_argument("--overwrite", action="store_true", help="replace a report of other results")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -44,6 +45,7 @@ def run(args: argparse.Namespace) -> None:
         server_scores=_server_scores(args.server_score),
         photos=args.photos,
         all_tables=args.all_tables,
+        overwrite=args.overwrite,
     )
     print(*map(as_text, tables), f"Wrote {args.out}, and tables in {tables_folder(args.out)}", sep="\n\n")
 

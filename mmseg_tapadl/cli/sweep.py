@@ -15,17 +15,15 @@ from typing import Any
 from mmengine.config import DictAction
 from mmengine.logging import MMLogger
 
-from mmseg_tapadl.cli import attention, main
+from mmseg_tapadl.cli import attention, run_command
 from mmseg_tapadl.cli._arguments import add_cfg_options
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.evaluation.report.formats import as_text
 from mmseg_tapadl.workflows.sweep.definition import read_sweep
-from mmseg_tapadl.workflows.sweep.runs import Command, plan_runs
+from mmseg_tapadl.workflows.sweep.runs import Job, plan_runs
 from mmseg_tapadl.workflows.sweep.summary import output_folder, summarise
 from mmseg_tapadl.workflows.sweep.trainings import require_one_batch
 from mmseg_tapadl.workflows.sweep.work import check, lay_out, work_through
-
-_SIGNALLED = 128  # a command that a signal stopped exits with more than this
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -75,11 +73,12 @@ def run(args: argparse.Namespace) -> None:
         output = output_folder(work_dir)
         runs = plan_runs(sweep, work_dir, args.data_root)
         work = check(runs, data_is_here=not printing, one_process=not args.launcher, accept_code=args.accept_changes)
-        _check_attention(command for _, commands in work for command in commands)
+        _check_attention(job for _, jobs in work for job in jobs)
         lay_out(work, work_dir, data_is_here=not printing)
     if printing:
-        for commands in (commands for _, commands in work if commands):
-            print(" && ".join(_shell(command, prefix or "", args.launcher) for command in commands))
+        for _, jobs in work:
+            if jobs:
+                print(" && ".join(_shell(job, prefix or "", args.launcher) for job in jobs))
         return
 
     apart = partial(_run_apart, prefix=prefix or "", launcher=args.launcher)
@@ -105,36 +104,31 @@ def _stdout_kept_clear() -> Iterator[None]:
             logger.setLevel(level)
 
 
-def _run_here(command: Command, debug: bool) -> str | None:
+def _run_here(job: Job, debug: bool) -> str | None:
     """Why it failed, if it did. A signal stops the whole sweep."""
     try:
-        main([*command, *["--debug"] * debug])
-    except SystemExit as stop:
-        if isinstance(stop.code, int) and stop.code > _SIGNALLED:
-            raise
-        message = stop.code if isinstance(stop.code, str) else _exited(command, stop.code)
-        return message.partition("error: ")[2] or message
+        run_command(job.arguments())
+    except (InputError, OSError) as error:
+        if debug:
+            traceback.print_exc()
+        return str(error)
     except Exception as error:  # of the user's own code, or a lack of memory
         traceback.print_exc()
         return f"{type(error).__name__}: {error}"
     return None
 
 
-def _run_apart(command: Command, prefix: str, launcher: str | None) -> str | None:
-    code = subprocess.run(_shell(command, prefix, launcher), shell=True, check=False, stdout=sys.__stderr__).returncode
-    return _exited(command, code) if code else None
+def _run_apart(job: Job, prefix: str, launcher: str | None) -> str | None:
+    code = subprocess.run(_shell(job, prefix, launcher), shell=True, check=False, stdout=sys.__stderr__).returncode
+    return f"`{job.command}` exited with the code {code}." if code else None
 
 
-def _exited(command: Command, code: int | None) -> str:
-    return f"`{command[0]}` exited with the code {code or 0}."
-
-
-def _check_attention(commands: Iterable[Command]) -> None:
+def _check_attention(jobs: Iterable[Job]) -> None:
     parser = argparse.ArgumentParser("mmseg-tapadl sweep: `attention`", usage=argparse.SUPPRESS, allow_abbrev=False)
     attention.add_arguments(parser)
-    for command in commands:
-        if command[0] == "attention":
-            parser.parse_args(command[1:])
+    for job in jobs:
+        if job.command == "attention":
+            parser.parse_args(job.arguments()[1:])
 
 
 def _arms(given: list[list[str]]) -> dict[str, dict[str, Any]]:
@@ -148,5 +142,6 @@ def _arms(given: list[list[str]]) -> dict[str, dict[str, Any]]:
     return arms
 
 
-def _shell(command: Command, prefix: str, launcher: str | None) -> str:
-    return f"{prefix} {shlex.join(['mmseg-tapadl', *command, *(['--launcher', launcher] if launcher else [])])}".strip()
+def _shell(job: Job, prefix: str, launcher: str | None) -> str:
+    words = ["mmseg-tapadl", *job.arguments(), *(["--launcher", launcher] if launcher else [])]
+    return f"{prefix} {shlex.join(words)}".strip()

@@ -1,4 +1,4 @@
-"""Validating on adverse and corrupted photos during training."""
+"""Validating on adverse and corrupted images during training."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -8,7 +8,7 @@ from mmseg.registry import DATASETS
 from torch.utils.data import Dataset
 
 from mmseg_tapadl.corruptions import choose_sets, corrupt
-from mmseg_tapadl.corruptions.quick import QUICK, SHARE, deal
+from mmseg_tapadl.corruptions.protocols import QUICK, SHARE, assign_sets, named_sets
 from mmseg_tapadl.datasets.configure import as_street_scenes
 from mmseg_tapadl.datasets.samples import Samples, change_photo
 from mmseg_tapadl.datasets.search import evenly_spaced
@@ -22,7 +22,7 @@ class ValidationSets(Dataset):
     """`dataset`, then ACDC's validation split if `acdc_root` is set, then `max_images` of `dataset` per corruption.
 
     `ExactIoUMetric` scores them apart, as `mIoU`, `acdc/mIoU` and `corrupted/mIoU`. The corrupted pixels are those of
-    the benchmark with its default seed and channel order. `protocol="quick"` adds every photo under a `share` of the
+    the benchmark with its default seed and channel order. `protocol="quick"` adds every image under a `share` of the
     72 sets of Cityscapes-C, from which `quick/estimated_mIoU` estimates the full score.
     """
 
@@ -47,21 +47,20 @@ class ValidationSets(Dataset):
                 )
             self._items += [(acdc, index, "acdc", "", 0) for index in range(len(acdc))]
         if corruptions:
-            sets = choose_sets("paper", corruptions, severities)
+            sets = named_sets(choose_sets("paper", corruptions, severities))
             self._items += [
                 (clean, index, "corrupted", name, severity)
                 for index in evenly_spaced(len(clean), max_images)
-                for name, levels in sets.items()
-                for severity in levels
+                for name, severity in sets.values()
             ]
-        self._dealt: dict[int, list[str]] = defaultdict(list)  # a clean photo -> the quick sets that have it
+        self._quick_sets: dict[int, list[str]] = defaultdict(list)  # a clean image -> the quick sets that have it
         if protocol is not None:
             check_choice("The `protocol` of ValidationSets", protocol, [QUICK])
-            names = [f"{name}/{level}" for name, levels in choose_sets("paper").items() for level in levels]
-            for name, indices in deal(names, len(clean), share).items():
+            sets = named_sets(choose_sets("paper"))
+            for name, indices in assign_sets(list(sets), len(clean), share).items():
                 for index in indices:
-                    self._items.append((clean, index, QUICK, name[:-2], int(name[-1])))
-                    self._dealt[index].append(name)
+                    self._items.append((clean, index, QUICK, *sets[name]))
+                    self._quick_sets[index].append(name)
 
     def parts(self) -> set[tuple[str, str | None]]:
         """Each (set, condition) that the metric will see."""
@@ -81,17 +80,20 @@ class ValidationSets(Dataset):
             state.pop("condition", None)
         item = samples.finish(state)
         item["data_samples"].set_metainfo(dict(validation_set=validation_set, corruption=f"{corruption}/{severity}"))
-        if not validation_set and self._dealt:
-            item["data_samples"].set_metainfo(dict(quick_sets=self._dealt[index]))
+        if not validation_set and self._quick_sets:
+            item["data_samples"].set_metainfo(dict(quick_sets=self._quick_sets[index]))
         return item
 
 
 def metric_names(parts: Collection[tuple[str, str | None]], classes: Sequence[str]) -> list[str]:
     """The keys of `ExactIoUMetric` for these (set, condition) pairs."""
     names = [f"IoU/{name}" for name in classes]
-    names += [ESTIMATE] * any(name == QUICK for name, _ in parts)
+    if any(name == QUICK for name, _ in parts):
+        names.append(ESTIMATE)
     for name in sorted({name for name, _ in parts} - {QUICK}):
         conditions = sorted(condition for own, condition in parts if own == name and condition)
         keys = ["mIoU", "aAcc", *(f"{condition}/{key}" for condition in conditions for key in ("mIoU", "aAcc"))]
-        names += [f"{name}/{key}".lstrip("/") for key in keys + ["mean_mIoU", "worst_mIoU"] * bool(conditions)]
+        if conditions:
+            keys += ["mean_mIoU", "worst_mIoU"]
+        names += [f"{name}/{key}".lstrip("/") for key in keys]
     return names

@@ -11,14 +11,17 @@ from mmseg.registry import METRICS
 
 from mmseg_tapadl.benchmarks.iou import class_counts, class_iou, mean_iou, pixel_accuracy
 from mmseg_tapadl.corruptions import protocol_mean
-from mmseg_tapadl.corruptions.quick import QUICK, carried_over
+from mmseg_tapadl.corruptions.protocols import QUICK, ratio_estimate
 from mmseg_tapadl.datasets.samples import class_names
 from mmseg_tapadl.datasets.validation import ESTIMATE
+from mmseg_tapadl.ranks import on_every_rank
 
-_CLEAN = "clean"  # as the condition of a quick set's part: the same photos without the corruption
+_CLEAN = "clean"  # as the condition of a quick set's part: the same images without the corruption
 
 
 class _Part(NamedTuple):
+    """The images whose counts are summed together. What does not apply is empty."""
+
     set: str
     corruption: str
     condition: str
@@ -59,7 +62,7 @@ class ExactIoUMetric(BaseMetric):
         if self._last and self._seen > len(range(rank, size, world_size)):
             keys, counts = self._last  # the sampler repeated an image to give every rank as many
             self._totals |= {key: self._totals[key] - counts for key in keys}
-        metrics = self.compute_metrics(dist.all_gather_object(self._totals))
+        metrics = self.compute_metrics(on_every_rank(lambda: self._totals))
         self._reset()
         return {f"{self.prefix}/{name}" if self.prefix else name: value for name, value in metrics.items()}
 
@@ -76,7 +79,7 @@ class ExactIoUMetric(BaseMetric):
             if values := [each["mIoU"] for each in conditions.values() if np.isfinite(each["mIoU"])]:
                 scores |= dict(mean_mIoU=float(np.mean(values)), worst_mIoU=min(values))
             metrics |= {f"{name}/{key}".lstrip("/"): value for key, value in scores.items()}
-        for clean in [total for name, total in _pooled(counts, "set").items() if not name]:
+        if (clean := _pooled(counts, "set").get("")) is not None:
             by_class = zip(class_names(self.dataset_meta), class_iou(clean).tolist(), strict=True)
             metrics |= {f"IoU/{name}": value for name, value in by_class}
             if quick := {part: total for part, total in counts.items() if part.set == QUICK}:
@@ -85,11 +88,12 @@ class ExactIoUMetric(BaseMetric):
 
 
 def _estimate(counts: Mapping[_Part, Any], clean: np.ndarray) -> float:
-    by_corruption = defaultdict(list)
-    for part in (part for part in counts if part.condition != _CLEAN):
-        scores = map(mean_iou, (counts[part], counts[part._replace(condition=_CLEAN)], clean))
-        by_corruption[part.corruption.partition("/")[0]].append(carried_over(*scores))
-    return float(protocol_mean(by_corruption))
+    by_set = {
+        part.corruption: ratio_estimate(*map(mean_iou, (own, counts[part._replace(condition=_CLEAN)], clean)))
+        for part, own in counts.items()
+        if part.condition != _CLEAN
+    }
+    return float(protocol_mean(by_set))
 
 
 def _pooled(counts: Mapping[_Part, Any], field: str) -> dict[str, np.ndarray]:

@@ -49,22 +49,27 @@ def _with_details(row: dict[str, Any]) -> dict[str, Any]:
     return row
 
 
-# (data set, split, protocol) -> rows, whose scores have the names that they have in a result.
-PUBLISHED: dict[tuple[str, str, str | None], list[dict[str, Any]]] = {
-    ("cityscapes", "val", None): _column(_STREETS, 0, "mIoU"),
-    ("cityscapes", "val", "paper"): [_with_details(row) for row in _column(_STREETS, 1, "mIoU")],
-    ("acdc", "test", None): _column(_STREETS, 2, "mIoU"),
-    ("imagenet", "val", None): _column(_IMAGENET, 0, "top1"),
-    ("imagenet-c", "val", None): _column(_IMAGENET, 1, "mCE"),
-    ("imagenet-p", "val", None): _column(_IMAGENET, 2, "mFR"),
-    ("imagenet-a", "val", None): _column(_IMAGENET, 3, "top1"),
-    ("imagenet-r", "val", None): _column(_IMAGENET, 4, "top1"),
+_CITYSCAPES_C = [_with_details(row) for row in _column(_STREETS, 1, "mIoU")]
+# (benchmark, data set, split, protocol) -> rows, whose scores have the keys that they have in an entry.
+PUBLISHED: dict[tuple[str, str, str, str | None], list[dict[str, Any]]] = {
+    ("clean", "cityscapes", "val", None): _column(_STREETS, 0, "mIoU"),
+    ("cityscapes", "cityscapes", "val", None): _column(_STREETS, 0, "mIoU"),
+    ("cityscapes-c", "cityscapes", "val", "paper"): _CITYSCAPES_C,
+    ("corruptions", "cityscapes", "val", "paper"): _CITYSCAPES_C,
+    ("acdc", "acdc", "test", None): _column(_STREETS, 2, "mIoU"),
+    ("clean", "imagenet", "val", None): _column(_IMAGENET, 0, "top1"),
+    ("imagenet-c", "imagenet-c", "val", None): _column(_IMAGENET, 1, "mCE"),
+    ("imagenet-p", "imagenet-p", "val", None): _column(_IMAGENET, 2, "mFR"),
+    ("imagenet-a", "imagenet-a", "val", None): _column(_IMAGENET, 3, "top1"),
+    ("imagenet-r", "imagenet-r", "val", None): _column(_IMAGENET, 4, "top1"),
 }
 
 
 def published_rows(entry: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """The rows that may stand beside an entry: none unless it is a whole run on an official set, taken as they were."""
-    dataset, settings = entry["dataset"], entry["settings"]
-    if entry["partial"] or not dataset["official"] or settings.get("tta") or settings.get("channel_order") == "rgb":
+    """The papers' scores for an entry. There are none unless it is a whole run on an official set, taken as theirs."""
+    dataset, protocol = entry["dataset"], entry["description"]["protocol"]
+    is_a_users = "." in protocol["benchmark"]  # their class is named with its module, and may take one of our names
+    departs = entry["partial"] or protocol.get("tta") or protocol.get("channel_order") == "rgb"
+    if is_a_users or departs or not dataset["official"]:
         return []
-    return PUBLISHED.get((dataset["name"], dataset["split"], entry.get("protocol")), [])
+    return PUBLISHED.get((entry["benchmark"], dataset["name"], dataset["split"], entry["protocol"]), [])

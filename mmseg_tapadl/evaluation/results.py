@@ -1,4 +1,4 @@
-"""Reading and writing results.json. People commit and mail this file, so it holds no photo and no whole path."""
+"""Reading and writing results.json. People commit and mail this file, so it holds no image and no whole path."""
 
 import base64
 import hashlib
@@ -6,64 +6,60 @@ import json
 import re
 import sys
 from collections.abc import Mapping
+from itertools import count
 from pathlib import Path
 from typing import Any, get_origin, get_type_hints
 
-from mmseg_tapadl.benchmarks.entry import Entry, protocol_of
-from mmseg_tapadl.description import digest
+from mmseg_tapadl.benchmarks.identity import is_same_work
+from mmseg_tapadl.benchmarks.result import Entry, Result
+from mmseg_tapadl.description import plain, portable
 from mmseg_tapadl.errors import InputError
-from mmseg_tapadl.evaluation.keys import make_room
-from mmseg_tapadl.evaluation.portable import finite, portable
-from mmseg_tapadl.files import atomic_write, locked
+from mmseg_tapadl.evaluation import old_formats
+from mmseg_tapadl.files import atomic_write, locked, versioned_json, write_json
 from mmseg_tapadl.outputs import HIDDEN
 
-VERSION = 2
+VERSION = 3
 FILE_NAME = "results.json"
 PICTURES = ("photo", "label", "prediction")
-_MAX_BYTES = 256 * 2**20
-_KINDS = {
-    key: dict if key == "description" else get_origin(kind) or kind for key, kind in get_type_hints(Entry).items()
-}
-_KINDS["protocol"] = str | None
-_WITH_PATHS = ("title", "dataset", "settings", "model", "training", "description", "options")
+_TYPES = {key: get_origin(kind) or kind for key, kind in get_type_hints(Entry).items()} | dict(protocol=str | None)
+_WITH_PATHS = ("title", "variant", "dataset", "settings", "model", "training", "description", "options")
+_LONG = ("confusion", "photos", "layout", "resamples")  # these stand last in an entry
 _PICTURE_FILE = re.compile(r"worst/[0-9a-f]{16}\.(jpg|png)")
 
 
 def read_result(path: str | Path) -> dict[str, dict[str, Any]]:
     """The entries of a results.json, or of the work folder that holds one, by key. Undefined scores are None.
 
-    Each is an `Entry` of today's format, whichever release wrote it.
+    Each is in today's format, whichever release wrote it.
     """
     path = Path(path) / FILE_NAME if Path(path).is_dir() else Path(path)
     if not path.is_file():
         raise InputError(f"{path} is missing. Name the --work-dir of a finished `mmseg-tapadl test`.")
-    if path.stat().st_size > _MAX_BYTES:
-        raise InputError(f"{path} is larger than the limit of 256 MiB. Name a results.json of `mmseg-tapadl test`.")
-    try:
-        result = json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid JSON ({error}). Run `mmseg-tapadl test` again to rewrite it.") from None
-    version = result.pop("version", None) if isinstance(result, dict) else None
-    if isinstance(version, int) and version > VERSION:
-        raise InputError(
-            f"{path} has format version {version}, and this release reads {VERSION}. Upgrade mmseg-tapadl."
-        )
-    try:
-        entries = {key: dict(_from_format_1(old) if version == 1 else old, key=key) for key, old in result.items()}
-    except (AttributeError, KeyError, TypeError, ValueError):
-        entries = {}
-    if version not in (1, VERSION) or not entries or not all(map(_is_entry, entries.values())):
-        raise InputError(f"{path} is not a whole result of `mmseg-tapadl test`. Run that again to rewrite it.")
-    return entries
+    with versioned_json(path, VERSION, "Run `mmseg-tapadl test` again to rewrite it.") as content:
+        version = content.pop("version")
+        entries = {key: dict(old_formats.convert(own, version, path.parent), key=key) for key, own in content.items()}
+        if not entries:
+            raise ValueError("it has no entry")
+        for entry in entries.values():
+            _check_entry(entry)
+    return entries if version == VERSION else finite(entries)
 
 
-def add_entry(folder: Path, entry: Mapping[str, Any], key: str | None = None) -> dict[str, Any]:
+def add_entry(
+    folder: Path, entry: Mapping[str, Any], key: str | None = None, overwrite: bool = False
+) -> dict[str, Any]:
     """Put an entry into the folder's results.json, and return it as it will be read.
 
-    It replaces the entry `key`, or without one, an earlier result of the same work. One file holds one set of
-    weights. A file of other weights, or an unreadable one, is kept under another name.
+    It replaces an earlier result of the same work. Other work under `key` gets another key, unless `overwrite` is set.
+    One file holds one set of weights, so a file of other weights, or an unreadable one, is kept under another name.
     """
-    path, entries, entry = folder / FILE_NAME, {}, finite(_portable_entry(entry))
+    path, entries = folder / FILE_NAME, {}
+    entry = finite(
+        {
+            name: portable(entry[name]) if name in _WITH_PATHS else entry[name]
+            for name in sorted(entry, key=_LONG.__contains__)
+        }
+    )
     with locked(folder / HIDDEN / "results.lock"):
         if path.exists():
             try:
@@ -73,12 +69,20 @@ def add_entry(folder: Path, entry: Mapping[str, Any], key: str | None = None) ->
         if any(old["description"]["weights"] != entry["description"]["weights"] for old in entries.values()):
             _set_aside(path, "was of other weights")
             entries = {}
-        key = key or make_room(entries, entry)
-        entries[key] = entry
+        chosen = key or _choose_key(entries, entry)
+        if chosen in entries and not (key and overwrite) and not is_same_work(entries[chosen], entry):
+            moved = _free_key(entries, entries[chosen])
+            entries[moved] = entries.pop(chosen)
+            print(f"The earlier entry `{chosen}` was of other data or settings, and is now `{moved}`.", file=sys.stderr)
+        entries[chosen] = entry
         entries = {name: dict(_without_pictures(folder, each), key=name) for name, each in entries.items()}
-        with atomic_write(path) as partial:
-            partial.write_text(json.dumps({"version": VERSION, **entries}, indent=1) + "\n", encoding="ascii")
-    return entries[key]
+        write_json(path, {"version": VERSION, **entries})
+    return entries[chosen]
+
+
+def finite(value: Any) -> Any:
+    """A copy in JSON's types, with None for NaN and infinity, which strict JSON lacks."""
+    return json.loads(json.dumps(value, default=plain), parse_constant=lambda _: None)
 
 
 def picture(folder: Path, value: Any) -> str | None:
@@ -94,31 +98,35 @@ def picture(folder: Path, value: Any) -> str | None:
     return f"data:image/{kind};base64,{base64.b64encode((folder / value).read_bytes()).decode()}"
 
 
-def _portable_entry(entry: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: portable(value) if key in _WITH_PATHS else value for key, value in entry.items()}
+def _check_entry(entry: Mapping[str, Any]) -> None:
+    """Raise one of the errors that `versioned_json` takes for a damaged file, unless the entry's outline is right."""
+    for key, kind in _TYPES.items():
+        if not isinstance(entry[key], kind):
+            raise TypeError(f"`{key}` of the entry `{entry['key']}` has the wrong type")
+    if not (Result.of(entry).scores and {"weights", "photos", "protocol"} <= entry["description"].keys()):
+        raise ValueError(f"the entry `{entry['key']}` has no score or no description")
 
 
-def _from_format_1(entry: dict[str, Any]) -> dict[str, Any]:
-    model, settings = entry["model"], entry["settings"]
-    recipe = {key: settings[key] for key in ("seed", "channel_order") if key in settings}
-    if settings.get("stored") and settings["seed"] is None:
-        recipe["stored"] = digest(settings["stored"]["root"])
-    description = dict(
-        weights=model["weights_sha256"],
-        config=dict(model=model["definition"], data_preprocessor=model["preprocessor"], pipeline=settings["pipeline"]),
-        photos=entry["dataset"]["fingerprint"],
-        protocol=protocol_of(entry["sets"], settings["tta"], recipe),
-    )
-    return _portable_entry(dict(entry, training={}, description=description))
+def _choose_key(entries: dict[str, dict], entry: Mapping[str, Any]) -> str:
+    """The key for an entry that was given none. An earlier result of the same work is removed from `entries`.
+
+    The benchmark's bare name belongs to its latest run of fewest flags. An estimate never gets that name, so that no
+    program reads it for the full score.
+    """
+    name = entry["benchmark"]
+    for key, old in list(entries.items()):
+        if key.partition("+")[0] == name and is_same_work(old, entry):
+            if key == name:
+                return key
+            del entries[key]
+    own, holders = ({part.partition("=")[0] for part in each["variant"]} for each in (entry, entries.get(name, entry)))
+    is_estimate = any(score.estimated for score in Result.of(entry).scores.values())
+    return name if own <= holders and not is_estimate else _free_key(entries, entry)
 
 
-def _is_entry(entry: dict[str, Any]) -> bool:
-    return (
-        all(key in entry and isinstance(entry[key], kind) for key, kind in _KINDS.items())
-        and {"weights", "photos", "protocol"} <= entry["description"].keys()
-        and bool(entry["headline"])
-        and all(isinstance(entry.get(str(name), ""), int | float | None) for name in entry["headline"])
-    )
+def _free_key(entries: Mapping[str, Any], entry: Mapping[str, Any]) -> str:
+    key = "+".join([entry["benchmark"], *entry["variant"]])
+    return next(free for number in count(1) if (free := key if number == 1 else f"{key}+{number}") not in entries)
 
 
 def _without_pictures(folder: Path, entry: dict[str, Any]) -> dict[str, Any]:

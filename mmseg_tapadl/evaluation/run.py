@@ -1,8 +1,8 @@
-"""From a model to an entry in results.json."""
+"""From models to their entries in results.json: `score`, and `evaluate`, which loads a model first."""
 
+import re
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,23 +11,24 @@ from mmengine import dist
 from mmengine.config import Config
 from torch import nn
 
-from mmseg_tapadl.benchmarks.base import Benchmark, Options, given
-from mmseg_tapadl.benchmarks.table import build_benchmark
+from mmseg_tapadl.benchmarks.base import Benchmark
+from mmseg_tapadl.benchmarks.table import benchmark_options, build_benchmark, default_benchmark
 from mmseg_tapadl.compat.installation import require_sound
-from mmseg_tapadl.config import load_config, scope_of
+from mmseg_tapadl.config import load_config, loader_of
 from mmseg_tapadl.datasets.table import find_sets
-from mmseg_tapadl.description import first_difference
+from mmseg_tapadl.description import digest
 from mmseg_tapadl.engine.distributed import reporting_lost_ranks
 from mmseg_tapadl.errors import InputError
-from mmseg_tapadl.evaluation import lineup, provenance, terminal
+from mmseg_tapadl.evaluation import provenance, terminal
 from mmseg_tapadl.evaluation.data import data_config
-from mmseg_tapadl.evaluation.portable import portable
-from mmseg_tapadl.evaluation.scoring import Scoring, description_of, find_reference, score_together
+from mmseg_tapadl.evaluation.scoring import Scoring, score_together
+from mmseg_tapadl.files import short_name
 from mmseg_tapadl.inference import Predictor, load
-from mmseg_tapadl.inference.loading import untouched
-from mmseg_tapadl.inference.openmmlab import describe_config, wrap
+from mmseg_tapadl.inference.loading import cacheable
+from mmseg_tapadl.inference.openmmlab import wrap
 
 Model = nn.Module | str | Path
+Device = str | torch.device | None
 
 
 def score(
@@ -36,9 +37,11 @@ def score(
     *,
     work_dir: str | Path | Sequence[str | Path] | None = None,
     config: str | Path | Config | Sequence[str | Path | Config | None] | None = None,
+    device: Device = None,
     name: str | Sequence[str] | None = None,
     key: str | None = None,
     force: bool | None = None,
+    overwrite: bool = False,
     accept_changes: bool = False,
     quiet: bool = False,
     **options: Any,
@@ -46,59 +49,67 @@ def score(
     """Run a benchmark, add it to `work_dir/results.json`, and return that entry (None on other ranks than the first).
 
     Args:
-        model: a `Predictor`, which stays on its device, or a path that `load` takes. A list of them is scored in one
-            pass over the photos, and gives a list of entries.
-        benchmark: "all" scores every street set below `data_root`, and returns their entries by name.
+        model: a `Predictor`, or a path that `load` takes. A list of them is scored in one pass over the images, and
+            gives a list of entries.
+        benchmark: "all" scores every street set below `data_root`, and returns their entries by name. If a set
+            cannot be scored, the others are scored and saved before its error is raised.
         work_dir: the folder for the result. Several models each get a folder in it, unless it is a list of as many.
         config: names the data, where that is not the model's own test set or a street set. It may be a list too.
+        device: where the model runs. By default a path is loaded onto the CPU, and a `Predictor` stays where it is.
         name: the model's, in reports, or a list of names.
         key: the entry's, in results.json.
         force: whether to score finished sets again. By default that is done for a model in memory, as a hook or
             an attribute can change it unseen. False continues a killed run.
+        overwrite: replace the output of other work, in `show_dir` and under `key`.
         accept_changes: score although the model and the data name their classes differently.
         quiet: print nothing.
-        options: the flags of `mmseg-tapadl test`, such as `data_root` and `max_images`.
+        options: the benchmark's flags of `mmseg-tapadl test`, such as `data_root` and `max_images`.
     """
     require_sound()
-    chosen = Options.of(options)
-    given_models: list = list(model) if isinstance(model, list | tuple) else [model]
-    if not given_models:
+    several = isinstance(model, list | tuple)
+    sources: list = list(model) if isinstance(model, list | tuple) else [model]
+    if not sources:
         raise InputError("The list of models is empty.")
     if key == "version":
         raise InputError("`version` is taken in results.json. Choose another --key.")
     if key and benchmark == "all":
         raise InputError("--key names one entry, and `--benchmark all` writes several. Drop one of them.")
-    count, several = len(given_models), isinstance(model, list | tuple)
-    cfgs = [each and load_config(each) for each in lineup.one_each(config, count, "config")]
-    models, flags = [], []
-    for source, cfg, own_name in zip(given_models, cfgs, lineup.one_each(name, count, "--name"), strict=True):
-        found, own = ready(source, cfg, chosen, accept_changes)
+    cfgs = [each and load_config(each) for each in _one_each(config, len(sources), "config")]
+    models, own_options = [], []
+    for source, cfg, own_name in zip(sources, cfgs, _one_each(name, len(sources), "--name"), strict=True):
+        found, own = resolve_options(as_predictor(source, cfg, device, accept_changes), options)
         models.append(found.using(name=own_name or found.name))
-        flags.append(own)
+        own_options.append(own)
     if len({each.segments for each in models}) > 1:
         raise InputError("A classifier and a segmentor see different pixels. Score them in two commands.")
-    folders = lineup.work_folders(models, work_dir, several)
-    if several and chosen.show_dir:
-        shown = lineup.work_folders(models, chosen.show_dir, several)
-        flags = [replace(own, show_dir=folder) for own, folder in zip(flags, shown, strict=True)]
-    rows = [  # for each model its benchmarks, whose faults thus show before any is scored
-        [Scoring(each, cfg, kind, own, folder, quiet) for kind, own in _benchmarks(benchmark, settings).items()]
-        for each, cfg, settings, folder in zip(models, cfgs, flags, folders, strict=True)
-    ]
-    for each in models if not quiet and dist.is_main_process() else ():
-        print(f"Scoring {each.name} on {provenance.summary(each)}.", file=sys.stderr)
-    results: list[dict] = [{} for _ in models]
+    folders = _work_folders(models, work_dir, several)
+    if several and options.get("show_dir"):
+        for own, folder in zip(own_options, _work_folders(models, options["show_dir"], several), strict=True):
+            own["show_dir"] = folder
+    speaks = not quiet and dist.is_main_process()
+
+    def run(name: str | None, options_by_model: Sequence[Mapping[str, Any]]) -> list[dict]:
+        benchmarks: dict[str, Benchmark] = {}  # models with equal data share one
+        scorings = []
+        for each, cfg, own, folder in zip(models, cfgs, options_by_model, folders, strict=True):
+            data = data_config(each, cfg, own)
+            chosen = name or default_benchmark(data)
+            same = digest([chosen, vars(benchmark_options(chosen, data, own)), loader_of(data)])
+            if same not in benchmarks:
+                benchmarks[same] = build_benchmark(chosen, data, own)
+            scorings.append(Scoring(each, benchmarks[same], data, folder, overwrite))
+            if speaks:
+                print(f"Scoring {each.name} on {provenance.summary(each)}.", file=sys.stderr)
+        score_together(scorings, force, quiet)
+        entries = [scoring.save(key) for scoring in scorings]
+        if speaks:
+            print(*map(terminal.describe, entries, folders), sep="\n")
+        return entries
+
     with reporting_lost_ranks():
-        for scorings in zip(*rows, strict=True):
-            score_together(scorings, force)
-            for entries, scoring in zip(results, scorings, strict=True):
-                entries[scoring.benchmark] = scoring.finish(key)
+        results = _score_all(run, own_options, folders, speaks) if benchmark == "all" else run(benchmark, own_options)
     if not dist.is_main_process():
         return None
-    if benchmark != "all":
-        results = [entries.popitem()[1] for entries in results]
-    elif not quiet:
-        print(*map(terminal.overview, (entries.values() for entries in results), folders), sep="\n")
     return results if several else results[0]
 
 
@@ -119,72 +130,94 @@ def evaluate(
     """
     cfg = None if config is None else load_config(config)
     if not isinstance(checkpoint, nn.Module):
-        checkpoint = untouched(load(cfg, checkpoint, device, weights=weights, accept_changes=accept_changes))
+        checkpoint = cacheable(load(cfg, checkpoint, device, weights=weights, accept_changes=accept_changes))
     elif weights:
         raise InputError("`weights` chooses among a checkpoint's, and this model is loaded already.")
     return score(checkpoint, benchmark, work_dir=work_dir, config=cfg, accept_changes=accept_changes, **keywords)
 
 
-def check_benchmark(cfg: Config, benchmark: str, **options: Any) -> Benchmark:
-    """Find the data and check the options as `evaluate` would, before there are weights to score."""
-    chosen = Options.of(options)
-    with scope_of(cfg):
-        return build_benchmark(benchmark, data_config(None, cfg, chosen), chosen)
+def as_predictor(source: Model, cfg: Config | None, device: Device, accept_changes: bool) -> Predictor:
+    """A path, a built MMSegmentation model or a Predictor, as a Predictor in evaluation mode."""
+    if isinstance(source, str | Path):
+        model = cacheable(load(cfg, source, device or "cpu", accept_changes=accept_changes))
+    elif isinstance(source, Predictor):
+        model = source
+    elif hasattr(source, "test_step") and (own := getattr(source, "cfg", None) or cfg):
+        model = wrap(source, own)
+    else:
+        raise InputError(
+            f"A bare {type(source).__name__} does not say how its input is normalised, nor what its classes are. "
+            "Wrap it: mmseg_tapadl.Predictor(module, classes=..., mean=..., std=...)."
+        )
+    if device is not None:
+        model = model.to(device)
+    return model.using(names_classes=model.names_classes and not accept_changes).eval()
 
 
-def why_stale(
-    entry: Mapping[str, Any], cfg: Config, checkpoint: str | Path | None, benchmark: str, **options: Any
-) -> str | None:
-    """Why `evaluate` would not give this entry now, or None if it would. Nothing is scored.
-
-    Without a `checkpoint`, the weights are taken to be the same.
-    """
-    job = check_benchmark(cfg, benchmark, **options)
-    model = describe_config(cfg) if checkpoint is None else load(cfg, checkpoint, accept_changes=True).describe()
-    with scope_of(cfg):
-        unknown = ["config.temperature"] * (checkpoint is None)
-        if difference := first_difference(entry["description"], portable(description_of(model, job)), unknown):
-            return str(difference)
-        if "labels" not in entry["description"] and entry["dataset"]["labels"] != job.labels_summary():
-            return "the labels differ"
-    asked = dict(
-        {name: getattr(job.options, name) for name in ("amp", "compile", "protocol", "bit_depth")}, benchmark=benchmark
-    )
-    recorded = {name: entry["options"].get(name) for name in asked} | dict(benchmark=entry["benchmark"])
-    if job.options.reference:
-        asked["reference"] = find_reference(job.options.reference, entry["description"])["description"]["weights"]
-    recorded["reference"] = entry["settings"].get("reference", {}).get("weights_sha256")
-    difference = first_difference(dict(options=given(recorded)), dict(options=given(asked)))
-    return str(difference) if difference else None
+def resolve_options(model: Predictor, options: Mapping[str, Any]) -> tuple[Predictor, dict[str, Any]]:
+    """The model and the options, each with the inference settings that the other asks for."""
+    tta, compiled = options.get("tta") or model.tta, options.get("compile") or model.compiled
+    amp = options.get("amp_dtype") or options.get("amp") or model.amp
+    bit_depth = options.get("bit_depth")
+    if bit_depth is None and model.cfg is None:
+        bit_depth = model.bit_depth
+    resolved = dict(options, tta=tta, amp=amp, compile=compiled, bit_depth=bit_depth)
+    return model.using(tta=tta, amp=amp, compiled=compiled), resolved
 
 
-def ready(source: Model, cfg: Config | None, options: Options, accept_changes: bool) -> tuple[Predictor, Options]:
-    """The model and the options, each with what the other asks for."""
-    model = _predictor(source, cfg, accept_changes)
-    modes: dict = dict(tta=options.tta or model.tta, amp=options.amp or model.amp)
-    compiled = options.compile or model.compiled
-    bit_depth = model.bit_depth if options.bit_depth is None and model.cfg is None else options.bit_depth
-    model = model.using(**modes, compiled=compiled, names_classes=model.names_classes and not accept_changes).eval()
-    return model, replace(options, **modes, compile=compiled, bit_depth=bit_depth)
+def _score_all(run: Any, options: Sequence[Mapping[str, Any]], folders: Sequence[Path], speaks: bool) -> list[dict]:
+    """Each model's entries by name, of every street set below the data root."""
+    results: list[dict] = [{} for _ in options]
+    failures = []
+    for name, root in find_sets(options[0].get("data_root") or "data").items():
+        own = [
+            dict(each, data_root=root, show_dir=each.get("show_dir") and Path(each["show_dir"], name))
+            for each in options
+        ]
+        try:
+            for entries, entry in zip(results, run(name, own), strict=True):
+                entries[name] = entry
+        except InputError as error:
+            failures.append(f"{name}: {error}")
+            if speaks:
+                print(f"Skipping {failures[-1]}", file=sys.stderr)
+    if speaks and results[0]:
+        print(*map(terminal.overview, (entries.values() for entries in results), folders), sep="\n")
+    if failures:
+        scored = f"Scored and saved {', '.join(results[0])}. " if results[0] else ""
+        raise InputError("\n".join([f"{scored}These sets could not be scored:", *failures]))
+    return results
 
 
-def _predictor(model: nn.Module | str | Path, cfg: Config | None, accept_changes: bool) -> Predictor:
-    if isinstance(model, str | Path):
-        return untouched(load(cfg, model, accept_changes=accept_changes))
-    if isinstance(model, Predictor):
-        return model
-    if hasattr(model, "test_step") and (own := getattr(model, "cfg", None) or cfg):
-        return wrap(model, own)
-    raise InputError(
-        f"A bare {type(model).__name__} does not say how its input is normalised, nor what its classes are. "
-        "Wrap it: mmseg_tapadl.Predictor(module, classes=..., mean=..., std=...)."
-    )
+def _one_each(value: Any, count: int, setting: str) -> list:
+    """A list with an item for each model, from such a list or from one value for all."""
+    if not isinstance(value, list | tuple):
+        return [value] * count
+    if len(value) != count:
+        raise InputError(f"`{setting}` is given {len(value)} times for {count} model{'s' if count > 1 else ''}.")
+    return list(value)
 
 
-def _benchmarks(name: str | None, options: Options) -> dict[Any, Options]:
-    if name != "all":
-        return {name: options}
-    root = Path(options.data_root or "data")
-    found = find_sets(root)
-    shown = {name: options.show_dir and Path(options.show_dir, name) for name in found}
-    return {name: replace(options, data_root=found[name], show_dir=shown[name]) for name in found}
+def _work_folders(models: Sequence[Predictor], work_dir: Any, several: bool) -> list[Path]:
+    """One results.json holds one set of weights, so models that would share a folder each get one inside it."""
+    given = _one_each(work_dir, len(models), "--work-dir")
+    folders = [Path(own or Path("work_dirs", model.name)) for own, model in zip(given, models, strict=True)]
+    places = [folder.resolve() for folder in folders]
+    parent_of_all = several and isinstance(work_dir, str | Path)
+    return [
+        folder / name if parent_of_all or places.count(place) > 1 else folder
+        for folder, place, name in zip(folders, places, _folder_names(models), strict=True)
+    ]
+
+
+def _folder_names(models: Sequence[Predictor]) -> list[str]:
+    """Each model's name. Models of one name are called by the ends of their files' paths, or else numbered."""
+    names = []
+    for model in models:
+        sources = [other.source for other in models if other.name == model.name]
+        name = model.name
+        if len(sources) > 1 and all(sources):
+            name = short_name(Path(model.source or ""), [Path(source or "") for source in sources])
+        names.append(re.sub(r"[^\w.+=-]+", "-", name.removesuffix(".pth")).strip(".-") or "model")
+    folded = [name.casefold() for name in names]
+    return [f"{name}-{n}" if folded.count(name.casefold()) > 1 else name for n, name in enumerate(names, 1)]

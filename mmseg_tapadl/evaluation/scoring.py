@@ -1,4 +1,4 @@
-"""One benchmark of one model, from its checks to its entry."""
+"""One model on one benchmark: the checks before the first image, the sets that are left, and the entry."""
 
 import os
 import sys
@@ -10,164 +10,192 @@ from typing import Any
 from mmengine import dist
 from mmengine.config import Config
 
-from mmseg_tapadl import benchmarks, devices
-from mmseg_tapadl.benchmarks.base import Benchmark, Options, Record
-from mmseg_tapadl.benchmarks.entry import protocol_of, why_incomparable, why_other_pixels
-from mmseg_tapadl.benchmarks.table import Maker, build_benchmark, default_benchmark
+from mmseg_tapadl import devices
+from mmseg_tapadl.benchmarks.base import Benchmark, Record
+from mmseg_tapadl.benchmarks.identity import is_ours, why_incomparable, why_other_inputs
+from mmseg_tapadl.benchmarks.table import build_benchmark
 from mmseg_tapadl.config import loader_of, scope_of
-from mmseg_tapadl.description import code_hashes, plain
-from mmseg_tapadl.engine.distributed import on_first_rank
+from mmseg_tapadl.description import code_hashes, file_hashes, first_difference, plain, portable
 from mmseg_tapadl.errors import InputError
-from mmseg_tapadl.evaluation import loop, provenance, sets, terminal, training
+from mmseg_tapadl.evaluation import loop, old_formats, provenance, sets
 from mmseg_tapadl.evaluation.data import data_config
-from mmseg_tapadl.evaluation.portable import finite, portable
-from mmseg_tapadl.evaluation.results import FILE_NAME, add_entry, read_result
-from mmseg_tapadl.inference import Predictor
+from mmseg_tapadl.evaluation.results import add_entry, finite, read_result
+from mmseg_tapadl.inference import Predictor, load
+from mmseg_tapadl.inference.openmmlab import describe_config
 from mmseg_tapadl.outputs import OutputFolder
+from mmseg_tapadl.ranks import on_first_rank
 
 _WORKERS_FOR_A_GPU = 12  # at 2048 × 1024, each may take 1.5 GiB
 
 
 class Scoring:
-    """Making one checks all that can be checked before the first image."""
+    """The scoring of one model on one benchmark, into one work folder. `cfg` is the benchmark's data config.
 
-    def __init__(
-        self,
-        model: Predictor,
-        cfg: Config | None,
-        benchmark: str | Maker | None,
-        options: Options,
-        folder: Path,
-        quiet: bool,
-    ) -> None:
-        self.cfg = data_config(model, cfg, options)
-        self.model, self.options, self.folder, self.quiet = model, options, folder, quiet
-        self.benchmark = benchmark or default_benchmark(self.cfg)
-        with scope_of(self.cfg):
-            self.job = job = build_benchmark(self.benchmark, self.cfg, options)
-            if not model.sees_pixels and (job.recipe or options.tta or options.amp):
-                raise InputError(
-                    f"{model.name} holds finished masks, so corruptions, attacks, --tta and --amp cannot apply."
-                )
-            job.check_model(model)
+    All ranks make one and call its methods together. The constructor refuses all that can be told before the first
+    image.
+    """
+
+    def __init__(self, model: Predictor, benchmark: Benchmark, cfg: Config, folder: Path, overwrite: bool) -> None:
+        self.model, self.benchmark, self.cfg, self.folder, self.overwrite = model, benchmark, cfg, folder, overwrite
+        if not model.sees_pixels and (benchmark.changes_images or model.tta or model.amp):
+            raise InputError(
+                f"{model.name} holds finished masks, so corruptions, attacks, --tta and --amp cannot apply."
+            )
+        with scope_of(cfg):
+            benchmark.check_model(model)
             self.described = model.describe()
-            self.described["code"] |= code_hashes(self.cfg)  # of the data's own classes too
-            self.training = on_first_rank(training.facts, model, job)
-            self.description = on_first_rank(description_of, self.described, job)
-        if options.reference:
-            job.reference = find_reference(options.reference, self.description)
+            self.described["code"] |= code_hashes(cfg)  # of the data's own classes too
+            self.description = _description(self.described, benchmark)
+            if model.record.seen:
+                file_hashes(benchmark.image_files(), shared=True)
+            self.training = on_first_rank(provenance.training, model, benchmark)
+            machine = provenance.arithmetic(model) | provenance.versions()
+            self.files = sets.set_files(benchmark, [self.described, machine, model.cacheable], folder / "sets")
+        self.pictures = on_first_rank(self._picture_folder) if benchmark.options.show_dir else None
+        benchmark.pictures = self.pictures.staging if self.pictures else None
 
-    def start(self, force: bool) -> loop.Job:
-        """Find what is left to score."""
-        job, options = self.job, self.options
-        identity = self.described | provenance.arithmetic(self.model) | provenance.versions() | _users_class(job)
-        with scope_of(self.cfg):
-            hashes = sets.set_hashes(job)
-        self.files = files = sets.set_files(
-            hashes, dict(identity, untouched=self.model.untouched, compiled=options.compile), self.folder / "sets"
-        )
-        self.pictures = pictures = self._pictures(dict(self.described, tta=options.tta, amp=options.amp), files)
-
-        def is_finished(name: str) -> bool:
-            shown = pictures is None or all((pictures.staging / file).is_file() for file in job.picture_names(name))
-            if force or not (shown or pictures.staging.exists()):  # type: ignore[union-attr]
-                sets.forget_items(files[name])
-            return not force and shown and sets.is_finished(files[name])
-
-        unfinished = on_first_rank(lambda: {name: path for name, path in files.items() if not is_finished(name)})
-        if (count := len(files) - len(unfinished)) and not self.quiet and dist.is_main_process():
-            print(f"{count} of {len(files)} sets are already finished. --force scores them again.", file=sys.stderr)
-        return loop.Job(job, self.model, unfinished, hashes)
+    def unfinished(self, force: bool) -> dict[str, Path]:
+        """The files of the sets that are still to score. With `force` that is all of them."""
+        found = {}
+        for name, path in self.files.items():
+            staging = self.benchmark.pictures
+            pictured = staging is None or all((staging / file).is_file() for file in self.benchmark.picture_names(name))
+            if force or (staging and not staging.exists()):
+                sets.forget_items(path)
+            if force or not (pictured and sets.is_finished(path)):
+                found[name] = path
+        return found
 
     @property
     def workers(self) -> int:
         """A GPU waits for the corruptions, so it gets every core that it can. On a CPU, they compete with the model."""
-        if self.options.workers is not None:
-            return self.options.workers
+        if self.benchmark.options.workers is not None:
+            return self.benchmark.options.workers
         wanted = loader_of(self.cfg).get("num_workers", 0)
-        hungry = self.model.device.type != "cpu" and "corruptions" in self.job.accepts
-        return devices.usable_workers(max(wanted, _WORKERS_FOR_A_GPU) if hungry else wanted)
+        if self.model.device.type != "cpu" and self.benchmark.slow_to_load:
+            wanted = max(wanted, _WORKERS_FOR_A_GPU)
+        return devices.usable_workers(wanted)
 
     def records(self, name: str) -> Record:
         return sets.read_set(self.files[name])
 
-    def finish(self, key: str | None) -> dict[str, Any] | None:
-        """Once the job of `start` is done."""
+    def save(self, key: str | None) -> dict[str, Any]:
+        """Once all sets are finished, add the entry to results.json and return it."""
+        return on_first_rank(self._save, key)
+
+    def _save(self, key: str | None) -> dict[str, Any]:
+        benchmark = self.benchmark
         if self.pictures:
-            on_first_rank(self.pictures.publish)
-        if not dist.is_main_process():
-            return None
+            self.pictures.publish()
         with scope_of(self.cfg):
-            entry = dict(benchmark=self.benchmark, **self.job.summarise(self.records))
+            result = benchmark.summarise(self.records)
+        if not is_ours(type(benchmark)):
+            result.title += f" ({benchmark.name})"
         for name, path in self.files.items():
-            entry["sets"][name]["file"] = path.relative_to(self.folder).as_posix()
-        entry.update(
-            model=provenance.model(self.model, self.description, self.job.input_shape),
-            training=self.training | training.relation(self.model, self.job, entry, self.folder),
+            result.sets[name]["file"] = path.relative_to(self.folder).as_posix()
+        entry = dict(
+            result.as_entry(),
+            benchmark=benchmark.name,
+            variant=benchmark.options.variant(),
+            model=provenance.model(self.model, self.description, benchmark.input_shape),
+            training=self.training | self._training_folder(),
             description=self.description,
-            options=plain(vars(self.options)),
+            options=plain(vars(benchmark.options)),
             versions=provenance.versions(),
             date=datetime.now(timezone.utc).isoformat(timespec="seconds"),
         )
-        if self.job.reference and (reason := why_incomparable(entry, self.job.reference, "mIoU")):
-            raise _unfit(self.options.reference, reason)
-        entry |= {name: entry.pop(name) for name in ("confusion", "photos", "resamples") if name in entry}  # long: last
-        entry = add_entry(self.folder, entry, key)
-        if not self.quiet:
-            print(terminal.describe(entry, self.job.table(entry)))
-            print(f"Saved as `{entry['key']}` in {self.folder / FILE_NAME}")
-        return entry
+        if self.model.trained.get("chosen_on"):
+            entry["training"]["chose_checkpoint"] = old_formats.chose_by_split(self.model.trained["chosen_on"], entry)
+        if benchmark.reference and (reason := why_incomparable(entry, benchmark.reference, entry["headline"][0])):
+            raise _unfit_reference(benchmark, reason)
+        return add_entry(self.folder, entry, key, self.overwrite)
 
-    def _pictures(self, run: Mapping[str, Any], files: Mapping[str, Path]) -> OutputFolder | None:
-        """The folder of `--show-dir`. Benchmarks of one model share it, and another model's pictures go."""
-        if not (show_dir := self.options.show_dir):
-            return None
-        names = [file for name in files for file in self.job.picture_names(name)]
-        inherited = names if portable(os.fspath(show_dir)) in _unrecorded_pictures(self.folder) else ()
-        folder = OutputFolder(show_dir, "test", run, inherited, job=[path.name for path in files.values()])
-        on_first_rank(folder.check, names)
-        self.job.pictures = folder.staging
+    def _training_folder(self) -> dict[str, str]:
+        """The way from the work folder to the checkpoint's, where the report finds the logs, if that is near."""
+        if not (self.model.source and os.path.isfile(self.model.source)):
+            return {}
+        here, there = self.folder.resolve(), Path(self.model.source).resolve().parent
+        shared = Path(os.path.commonpath([here, there]))
+        is_near = shared in (here, *list(here.parents)[:2]) and shared not in Path.home().resolve().parents
+        return dict(folder=os.path.relpath(there, here)) if is_near else {}
+
+    def _picture_folder(self) -> OutputFolder:
+        """The folder of `--show-dir`, which the benchmarks of one model may share."""
+        benchmark, model = self.benchmark, self.model
+        work = model.identity() | {"--tta": model.tta, "--amp": model.amp}
+        work |= {f"the images in {name}/": benchmark.picture_origin(name) for name in benchmark.sets}
+        folder = OutputFolder(
+            benchmark.options.show_dir or "",
+            "test",
+            work,
+            overwrite=self.overwrite,
+            job=[path.name for path in self.files.values()],
+            as_format_1=[dict(self.described, tta=model.tta, amp=model.amp)],
+        )
+        folder.check(file for name in benchmark.sets for file in benchmark.picture_names(name))
         return folder
 
 
-def score_together(scorings: Sequence[Scoring], force: bool | None) -> None:
-    """Do what is left of each in one pass over the photos. By default only a model straight from its file resumes."""
-    jobs = [each.start(not each.model.untouched if force is None else force) for each in scorings]
+def score_together(scorings: Sequence[Scoring], force: bool | None, quiet: bool) -> None:
+    """Score what is left of each in one pass over the images. By default only a `cacheable` model resumes."""
+    tasks = []
+    for each in scorings:
+        files = on_first_rank(each.unfinished, not each.model.cacheable if force is None else force)
+        tasks.append(loop.Task(each.benchmark, each.model, files))
+        if (count := len(each.files) - len(files)) and not quiet and dist.is_main_process():
+            print(
+                f"{count} of {len(each.files)} sets are already finished. --force scores them again.", file=sys.stderr
+            )
     with scope_of(scorings[0].cfg):
-        loop.score_sets(jobs, max(each.workers for each in scorings), scorings[0].quiet)
+        loop.score_sets(tasks, max(each.workers for each in scorings), quiet)
 
 
-def description_of(model: Mapping[str, Any], job: Benchmark) -> dict[str, Any]:
-    """From a model's sections and a benchmark's."""
-    data = job.describe()
-    data["protocol"] = protocol_of(job.sets, job.options.tta, job.recipe | _users_class(job))
-    config = dict(model["config"], pipeline=data.pop("pipeline"))
-    return finite(plain(dict(model, config=config, **data)))
+def check_benchmark(cfg: Config, name: str, **options: Any) -> Benchmark:
+    """Find the data and check the options as `score` would, before there are weights to score."""
+    return build_benchmark(name, data_config(None, cfg, options), options)
 
 
-def find_reference(path: str | Path, description: Mapping[str, Any]) -> dict[str, Any]:
-    """The entry of another result that scores the same pixels. Of several, one with the very same label files."""
-    entries = [entry for entry in read_result(path).values() if "corruptions" in entry]
-    reasons = [why_other_pixels(description, entry["description"]) for entry in entries]
+def why_stale(
+    entry: Mapping[str, Any], cfg: Config, checkpoint: str | Path | None, name: str, **options: Any
+) -> str | None:
+    """Why the benchmark `name` would not give this entry now, or None if it would. Nothing is scored.
+
+    Without a `checkpoint`, the weights are taken to be the same.
+    """
+    benchmark = check_benchmark(cfg, name, **options)
+    model = describe_config(cfg) if checkpoint is None else load(cfg, checkpoint, accept_changes=True).describe()
+    unknown = ["config.temperature"] if checkpoint is None else []
+    with scope_of(cfg):
+        if difference := first_difference(entry["description"], portable(_description(model, benchmark)), unknown):
+            return str(difference)
+        return "the labels differ" if old_formats.labels_differ(entry, benchmark) else None
+
+
+def _description(model: Mapping[str, Any], benchmark: Benchmark) -> dict[str, Any]:
+    """An entry's identity, from the model's sections and the benchmark's. This also finds the reference's entry."""
+    identity = benchmark.identity
+    if benchmark.reference_path and not benchmark.reference:
+        benchmark.reference = _find_reference(benchmark)
+    reference = benchmark.reference and benchmark.reference["model"]["weights_sha256"]
+    return finite(plain({**model, **identity, "config": model["config"] | identity["config"], "reference": reference}))
+
+
+def _find_reference(benchmark: Benchmark) -> dict[str, Any]:
+    """The entry of the other result that is on the same inputs. Of several, one with the very same label files."""
+    identity = portable(benchmark.identity)
+    entries = [
+        entry
+        for entry in read_result(benchmark.reference_path or "").values()
+        if entry["description"]["protocol"]["benchmark"] == identity["protocol"]["benchmark"]
+    ]
+    reasons = [why_other_inputs(identity, entry["description"]) for entry in entries]
     if fitting := [entry for entry, reason in zip(entries, reasons, strict=True) if reason is None]:
-        return max(fitting, key=lambda entry: entry["description"].get("labels") == description.get("labels"))
-    raise _unfit(path, next(iter(reasons), "it holds no corruption benchmark"))
+        return max(fitting, key=lambda entry: entry["description"].get("labels") == identity["labels"])
+    raise _unfit_reference(benchmark, reasons[0] if reasons else "it holds no result of this benchmark")
 
 
-def _users_class(job: Benchmark) -> dict[str, str]:
-    """A user's subclass may change what is scored without a word, so it shares no set and no table with ours."""
-    return {} if type(job).__module__.startswith(f"{benchmarks.__name__}.") else dict(benchmark=plain(type(job)))
-
-
-def _unfit(path: object, reason: str | None) -> InputError:
-    return InputError(f"{path} cannot be this run's --reference: {reason}. Score both with the same data and flags.")
-
-
-def _unrecorded_pictures(work_dir: Path) -> list[str]:
-    """The `--show-dir` of each entry of format 1. Those folders hold no record of what was written there."""
-    try:
-        return [
-            old["options"]["show_dir"] for old in read_result(work_dir).values() if "labels" not in old["description"]
-        ]
-    except InputError:
-        return []
+def _unfit_reference(benchmark: Benchmark, reason: str | None) -> InputError:
+    return InputError(
+        f"{benchmark.reference_path} cannot be this run's --reference: {reason}. "
+        "Score both with the same data and flags."
+    )

@@ -4,39 +4,34 @@ import io
 import re
 import shutil
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import reduce
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from mmengine import dist
 
 from mmseg_tapadl.benchmarks.base import Benchmark, Record
 from mmseg_tapadl.checkpoints import is_damaged
 from mmseg_tapadl.description import digest
-from mmseg_tapadl.engine.distributed import on_every_rank
 from mmseg_tapadl.files import atomic_write
+from mmseg_tapadl.ranks import map_over_ranks
 
 VERSION = 2  # of a set's file. It is part of the hash in the file's name, so another version is never reused
 
 
-def set_hashes(benchmark: Benchmark) -> dict[str, str]:
-    """Of each set's identity. All ranks call this, and share the work, which may touch millions of files."""
-    rank, ranks = dist.get_dist_info()
-    names = list(benchmark.sets)
-    shares = on_every_rank(lambda: {name: digest([name, benchmark.identity(name)]) for name in names[rank::ranks]})
-    found = {name: value for share in shares for name, value in share.items()}
-    return {name: found[name] for name in names}
+def set_files(benchmark: Benchmark, model: Any, folder: Path) -> dict[str, Path]:
+    """Each set's file. Its name holds a hash of the set's identity and of `model`, so other work never meets it.
 
+    All ranks call this and share the work, which may touch millions of files.
+    """
+    own, names = digest([VERSION, model]), list(benchmark.sets)
 
-def set_files(hashes: Mapping[str, str], model: Mapping[str, Any], folder: Path) -> dict[str, Path]:
-    """A file's name holds a hash of the model's identity and the set's, so other weights or settings never meet it."""
-    own = digest([VERSION, model])
-    return {
-        name: folder / "{}.{}.npz".format(re.sub(r"\W", "-", name)[:60], digest([own, value])[:16])
-        for name, value in hashes.items()
-    }
+    def file_name(name: str) -> str:
+        identity = {key: value for key, value in benchmark.set_identity(name).items() if value is not None}
+        return "{}.{}.npz".format(re.sub(r"\W", "-", name)[:60], digest([own, identity])[:16])
+
+    return {name: folder / file for name, file in zip(names, map_over_ranks(file_name, names), strict=True)}
 
 
 def is_finished(path: Path) -> bool:
@@ -52,10 +47,11 @@ def forget_items(path: Path) -> None:
     shutil.rmtree(_items(path), ignore_errors=True)
 
 
-class Tally:
-    """One rank's records of the set whose file is `path`. Their arrays are made once, as many would fragment the heap.
+class SetWriter:
+    """Gathers one rank's records of a set, and writes the set's file `path` from those of all ranks.
 
-    A benchmark that is `costly` also has each record saved as it comes, until the whole set is.
+    Its arrays are made once, as many would fragment the heap. A benchmark that is `costly` also has each record saved
+    as it comes, until the whole set is.
     """
 
     def __init__(self, benchmark: Benchmark, name: str, path: Path) -> None:
@@ -66,8 +62,9 @@ class Tally:
 
     def restore(self) -> list[int]:
         """Take up the records that a killed run has left, and return their indices."""
-        for file in filter(is_finished, _items(self.path).glob("[0-9]*.npz")):
-            self._keep(int(file.stem), dict(read_set(file)))
+        if self.benchmark.costly:
+            for file in filter(is_finished, _items(self.path).glob("[0-9]*.npz")):
+                self._keep(int(file.stem), dict(read_set(file)))
         return list(self.indices)
 
     def add(self, index: int, record: Record) -> None:
@@ -84,17 +81,23 @@ class Tally:
         place = {index: row for row, index in enumerate(np.concatenate(indices).tolist())}
         order = [place[index] for index in self.benchmark.sets[self.name]]
         arrays = {key: np.concatenate([own[key] for own in rows])[order] for key in rows[0]}
-        _write(self.path, dict(version=np.array(VERSION), **arrays, **reduce(self.benchmark.pool, pooled)))
+        _write(self.path, dict(version=np.array(VERSION), **arrays, **reduce(self._pool, pooled)))
         forget_items(self.path)
 
     def _keep(self, index: int, record: Record) -> None:
         pooled = {key: record.pop(key) for key in self.benchmark.pooled}
-        self.pooled = self.benchmark.pool(self.pooled, pooled) if self.indices else pooled
+        self.pooled = self._pool(self.pooled, pooled)
         for key, value in record.items():
+            value = np.asarray(value)
             if not self.indices:
                 self.rows[key] = np.zeros((len(self.benchmark.sets[self.name]), *value.shape), value.dtype)
+            if not np.can_cast(value.dtype, self.rows[key].dtype):  # as when a user's first value is a whole 0
+                self.rows[key] = self.rows[key].astype(np.result_type(value.dtype, self.rows[key].dtype))
             self.rows[key][len(self.indices)] = value
         self.indices.append(index)
+
+    def _pool(self, first: Record, second: Record) -> Record:
+        return self.benchmark.pool(first, second) if first else second
 
 
 def _items(path: Path) -> Path:

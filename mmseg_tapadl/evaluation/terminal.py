@@ -1,27 +1,51 @@
 """A result as text."""
 
+import math
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from mmseg_tapadl.benchmarks.entry import caveats, is_estimate
+from mmseg_tapadl.benchmarks.caveats import caveats
+from mmseg_tapadl.benchmarks.result import Result, Score
+from mmseg_tapadl.evaluation.results import FILE_NAME
 from mmseg_tapadl.text import cell, grid
 
+_MOST_ROWS = 160  # a longer table, such as one of ImageNet's classes, is left to the report
 
-def describe(entry: Mapping[str, Any], details: str) -> str:
-    """The title, the benchmark's own table, the headline scores, and whatever limits their meaning."""
-    model = entry["model"]
-    name = model["name"] + " (averaged weights)" * (model["weight_set"] == "averaged")
-    lines = [f"{name}: {entry['title']}, {entry['dataset']['images']} images", details]
-    names = {score: "estimated " * is_estimate(entry, score) + score for score in entry["headline"]}
-    width = max(map(len, names.values()))
-    for score, name in names.items():
-        low, high = map(cell, entry["intervals"][score])
-        lines.append(f"{name:<{width}}  {cell(entry[score]):>6}  (95% interval {low} to {high})")
-    return "\n".join([*lines, *caveats(entry)])
+
+def describe(entry: Mapping[str, Any], folder: Path) -> str:
+    """A table for each axis of the breakdowns, the scores, and whatever limits their meaning."""
+    result = Result.of(entry)
+    by_axis: dict[str, dict[str, Mapping[str, Score]]] = {}
+    for curves in result.curves:
+        by_axis.setdefault(curves.axis, {}).update(
+            {f"{curves.step} {step}": own for step, own in curves.columns.items()}
+        )
+    for breakdown in result.breakdowns:
+        by_axis.setdefault(breakdown.axis, {}).update(breakdown.columns)
+    lines = [
+        f"{entry['model']['name']}: {result.title}, {result.dataset['images']} {result.dataset.get('unit', 'images')}"
+    ]
+    for axis, columns in by_axis.items():
+        names = dict.fromkeys(name for rows in columns.values() for name in rows)
+        rows = [
+            [name, *(_number(own[name].value) if name in own else "" for own in columns.values())] for name in names
+        ]
+        if len(rows) <= _MOST_ROWS:
+            lines.append(grid([axis, *columns], rows))
+    scores = [score for score in result.secondary.values() if math.isfinite(score.value)] + [*result.scores.values()]
+    width = max(len(score.name) for score in scores)
+    for score in scores:
+        interval = "  (95% interval {:.2f} to {:.2f})".format(*score.interval) if len(score.resampled) > 1 else ""
+        lines.append(f"{score.name:<{width}}  {_number(score.value):>6}{interval}")
+    return "\n".join([*lines, *result.notes, *caveats(entry), f"Saved as `{entry['key']}` in {folder / FILE_NAME}"])
 
 
 def overview(entries: Iterable[Mapping[str, Any]], folder: Path) -> str:
     """A row for each of one model's street sets."""
     rows = [[entry["key"], entry["title"], entry["dataset"]["images"], entry["mIoU"]] for entry in entries]
     return f"All results in {folder}:\n{grid(['benchmark', 'data', 'images', 'mIoU'], rows)}"
+
+
+def _number(value: float) -> str:
+    return cell(value if math.isfinite(value) else None)

@@ -82,7 +82,7 @@ def test_the_named_protocols_and_their_report(model, city, tmp_path):
     assert entry["mIoU"] < entry["clean_mIoU"] and len(read_result(tmp_path)) == 3
     main(["report", str(tmp_path), "--out", str(tmp_path / "page.html")])
     page = (tmp_path / "page.html").read_text()
-    assert page.count("<h3>By radius</h3>") == page.count("<h3>Reliability</h3>") == 3 and "sea-js" in page
+    assert page.count("<h3>Radius curves</h3>") == page.count("<h3>Reliability</h3>") == 3 and "sea-js" in page
 
 
 def test_the_worst_case_of_a_few_images_is_the_best_of_all_choices():

@@ -202,10 +202,11 @@ def test_a_result_of_format_1_opens_and_its_keys_are_still_written(tmp_path, cit
 @pytest.mark.parametrize(
     "text, message",
     [
-        ('{"version": 1, "clean"', "not valid JSON"),
-        ('{"version": 3}', "Upgrade"),
-        ("[]", "not a whole"),
-        ('{"version": 1, "clean": {}}', "not a whole"),
+        ('{"version": 1, "clean"', "is damaged"),
+        ('{"version": 4}', "Upgrade"),
+        ("[]", "is damaged"),
+        ('{"version": 1, "clean": {}}', "is damaged"),
+        ('{"version": 3}', "no entry"),
     ],
 )
 def test_other_files_are_refused(tmp_path, text, message):

@@ -3,13 +3,11 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from mmengine import dist
 from mmengine.dataset import BaseDataset
 from mmengine.registry import DATASETS, DefaultScope
 from PIL import Image
 
-from mmseg_tapadl.benchmarks.base import Options
-from mmseg_tapadl.benchmarks.classification import imagenet_c, imagenet_p, official
+from mmseg_tapadl.benchmarks.classification import base, imagenet, imagenet_c, imagenet_p
 from mmseg_tapadl.checkpoints import ModelRecord
 from mmseg_tapadl.config import load_config
 from mmseg_tapadl.corruptions import PROTOCOLS, corrupt
@@ -120,14 +118,14 @@ def test_alexnets_errors_give_100_whatever_extra_folders_exist(data):
         for level in range(1, 6):
             class_folders(data / name.partition("_")[2] / name / str(level), WNIDS[:1], count=1)
     with DefaultScope.overwrite_default_scope("mmpretrain"):
-        job = imagenet_c.ImageNetC(config(WNIDS[:1]), Options(data_root=data))
+        job = imagenet_c.ImageNetC(config(WNIDS[:1]), imagenet_c.ImageNetC.Options(data_root=data))
     assert len(job.sets) == 75
     job.resampled = lambda *_: {
         name: np.full(3, 100 - ALEXNET_C[name[:-2]] / 1e4 + 2 * (int(name[-1]) - 3)) for name in job.sets
     }
-    entry = job.summarise(lambda name: dict.fromkeys(("right", "top5", "confidence"), np.ones(1)))
-    assert entry["mCE"] == pytest.approx(100, abs=1e-9)
-    assert not entry["partial"]
+    result = job.summarise(lambda name: dict.fromkeys(("right", "top5", "confidence"), np.ones(1)))
+    assert result.scores["mCE"].value == pytest.approx(100, abs=1e-9)
+    assert not result.partial
 
 
 def test_imagenet_c_from_files(run, data, tmp_path):
@@ -160,10 +158,9 @@ def test_ranks_share_the_listing_of_imagenet_c(data, monkeypatch):
         class_folders(data / f"fog/{level}", count=1)
     listed, original = [], WordNetClasses.list
     monkeypatch.setattr(WordNetClasses, "list", lambda *args: listed.append(args[1].name) or original(*args))
-    monkeypatch.setattr(dist, "get_dist_info", lambda: (1, 2))
-    monkeypatch.setattr(dist, "all_gather_object", lambda own: [({}, "fog/2 is broken"), own])
-    with pytest.raises(InputError, match="fog/2 is broken"):
-        imagenet_c.ImageNetC(config(), Options(data_root=data))
+    monkeypatch.setattr(imagenet, "map_over_ranks", lambda work, names: [None, work(names[1]), None, work(names[3])])
+    with DefaultScope.overwrite_default_scope("mmpretrain"):
+        imagenet_c.ImageNetC(config(), imagenet_c.ImageNetC.Options(data_root=data))
     assert listed == ["1", "3", "5"]
 
 
@@ -176,12 +173,12 @@ def test_imagenet_c_file_reaches_the_model_pixel_for_pixel(run, data):
 
 
 def test_official_set_gets_its_name_and_the_published_rows(run, data, monkeypatch):
-    monkeypatch.setattr(official, "synsets", lambda: tuple(WNIDS))
-    monkeypatch.setitem(official.COUNTS, "imagenet-c", 8)
+    monkeypatch.setattr(base, "synsets", lambda: tuple(WNIDS))
+    monkeypatch.setitem(base.COUNTS, "imagenet-c", 8)
     monkeypatch.setitem(PROTOCOLS, "imagenet-c", dict(fog=(1,)))
     class_folders(data / "fog/1")
     assert "32 × 32, not 224 × 224" in run("imagenet-c")["dataset"]["why_unofficial"]
-    monkeypatch.setattr(official, "SIZE", (32, 32))
+    monkeypatch.setattr(imagenet_c, "SIZE", (32, 32))
     entry = run("imagenet-c")
     assert entry["title"] == "ImageNet-C"
     rows = {row["model"]: row["mCE"] for row in published_rows(entry)}

@@ -1,27 +1,36 @@
 """Stand-ins for what only a cluster shows, and validation beside `test`."""
 
 import sys
-from types import SimpleNamespace
+from pathlib import Path
 
 import pytest
 import torch
 from mmseg.structures import SegDataSample
 from torch.testing import assert_close
 
+from mmseg_tapadl.benchmarks.segmentation import base
 from mmseg_tapadl.cli import main
 from mmseg_tapadl.config import load_config
-from mmseg_tapadl.evaluation import sets
+from mmseg_tapadl.evaluation import evaluate, scoring, sets
 from mmseg_tapadl.inference.openmmlab import wrap
 from mmseg_tapadl.models.building import build_model
+from tests import segmentors
 
 
-def test_a_rank_identifies_only_its_share_of_the_sets(monkeypatch):
-    asked, others = [], dict.fromkeys("acd", "0" * 64)
-    monkeypatch.setattr(sets.dist, "get_dist_info", lambda: (1, 3))
-    monkeypatch.setattr(sets, "on_every_rank", lambda work: [others, work()])
-    hashes = sets.set_hashes(SimpleNamespace(sets=dict.fromkeys("abcde"), identity=asked.append))
-    assert asked == ["b", "e"]
-    assert list(hashes) == list("abcde")
+def test_the_ranks_share_the_hashing_before_the_first_works_alone(city, tmp_path, monkeypatch):
+    calls, first_alone = [], scoring.on_first_rank
+
+    def share(work, items):
+        calls.append(list(items))
+        return list(map(work, items))
+
+    monkeypatch.setattr(base, "file_hashes", lambda files, shared: calls.append(list(files) if shared else None))
+    monkeypatch.setattr(sets, "map_over_ranks", share)
+    monkeypatch.setattr(scoring, "on_first_rank", lambda *call: calls.append("alone") or first_alone(*call))
+    options = dict(corruptions=["contrast"], severities=[1], data_root=city, quiet=True)
+    evaluate(segmentors.config(), segmentors.trained(), tmp_path, "corruptions", **options)
+    assert {Path(file) for file in calls[0]} == set(city.glob("*/val/*/*.png"))
+    assert ["clean", "contrast/1"] in calls
 
 
 def test_scoring_waits_as_long_as_the_config_says(monkeypatch):

@@ -13,8 +13,8 @@ from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
 import mmseg_tapadl as mt
-from mmseg_tapadl.benchmarks.confidence import RANKING, confidence_levels, ranking
-from mmseg_tapadl.benchmarks.entry import caveats
+from mmseg_tapadl.benchmarks.caveats import caveats
+from mmseg_tapadl.benchmarks.confidence import RANKING, confidence_histogram, ranking
 from mmseg_tapadl.cli import main
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.evaluation import evaluate, read_result
@@ -41,12 +41,12 @@ def test_the_histograms_give_scikit_learns_metrics(digits):
     rng = np.random.default_rng(0)
     confidence = rng.beta(5, 1, 50000).round(digits).astype(np.float32)
     right = rng.random(50000) < confidence**2
-    levels = sum(confidence_levels(confidence[part::3], right[part::3]) for part in range(3))
+    levels = sum(confidence_histogram(confidence[part::3], right[part::3]) for part in range(3))
     assert ranking(levels) == pytest.approx({key: expected(confidence, right)[key] for key in RANKING}, abs=0.1)
 
 
 def test_without_a_wrong_pixel_there_is_no_ranking():
-    assert np.isnan(list(ranking(confidence_levels(np.array([0.5, 1.0]), np.array([True, True]))).values())).all()
+    assert np.isnan(list(ranking(confidence_histogram(np.array([0.5, 1.0]), np.array([True, True]))).values())).all()
 
 
 @pytest.fixture
@@ -85,7 +85,7 @@ def test_a_temperature_is_fitted_saved_and_scored(model, capsys):
     assert sum(after["reliability"]["share"]) == pytest.approx(100)
     capsys.readouterr()
     evaluate(*model, "work", split="train", max_images=3)
-    assert "The temperature was fitted on 3 of these photos" in capsys.readouterr().out
+    assert "The temperature was fitted on 3 of these images" in capsys.readouterr().out
     main(["test", *model, "--temperature", "1", "--work-dir", "none"])
     assert read_result("none")["clean"]["ECE"] == before["ECE"]
 
@@ -95,7 +95,7 @@ def test_predictions_and_exports_carry_the_temperature(model):
     main(["predict", *model, str(photo), "--out", "masks", "--confidence"])
     fitted = mt.calibrate(model[1], config=model[0])
     found = fitted.predict(photo)
-    main(["predict", *model, str(photo), "--out", "masks", "--confidence"])
+    main(["predict", *model, str(photo), "--out", "masks", "--confidence", "--overwrite"])
     assert np.array_equal(Image.open(f"masks/confidence/{photo.name}"), (255 * found.confidence).round())
     for name in "away/model.onnx", "away/model.safetensors":
         main(["export", *model, name])
@@ -110,10 +110,10 @@ def test_a_temperature_belongs_to_its_weights(model, capsys):
     assert mt.calibrate(mt.load(*model)).temperature != 1 == mt.load(*model).temperature  # one in memory is not saved
     main(["calibrate", *model])
     segmentors.files(Path(), steps=40)
-    assert mt.load(*model).temperature == 1 and "is of other weights" in capsys.readouterr().err
+    assert mt.load(*model).temperature == 1 and "for other weights" in capsys.readouterr().err
     saved = Path(f"{model[1]}.calibration.json")
     saved.write_text(json.dumps(dict(json.loads(saved.read_text()), version=2)))
-    with pytest.raises(InputError, match="later release"):
+    with pytest.raises(InputError, match="Upgrade"):
         mt.load(*model)
 
 

@@ -10,7 +10,7 @@ from mmengine.registry import DefaultScope
 
 from mmseg_tapadl.benchmarks.iou import mean_iou
 from mmseg_tapadl.cli import main
-from mmseg_tapadl.corruptions.quick import carried_over, deal
+from mmseg_tapadl.corruptions.protocols import assign_sets, ratio_estimate
 from mmseg_tapadl.datasets.validation import ValidationSets, metric_names
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.evaluation import ExactIoUMetric, evaluate, paired_interval, read_result
@@ -25,20 +25,20 @@ SETS = dict(corruptions=["gaussian_noise", "contrast"], severities=[2, 5])
 )
 def test_every_photo_and_every_set_gets_its_share(photos, share, each):
     names = list(map(str, range(72)))
-    dealt = deal(names, photos, share)
-    assert Counter(index for indices in dealt.values() for index in indices) == dict.fromkeys(range(photos), each)
-    assert np.ptp([len(set(indices)) for indices in dealt.values()]) <= 1
-    assert max(np.diff(indices).max() for indices in dealt.values()) <= -(-72 // each)
-    assert (dealt == deal(names, photos, share, draw=1)) == (each == 72)
+    assigned = assign_sets(names, photos, share)
+    assert Counter(index for indices in assigned.values() for index in indices) == dict.fromkeys(range(photos), each)
+    assert np.ptp([len(set(indices)) for indices in assigned.values()]) <= 1
+    assert max(np.diff(indices).max() for indices in assigned.values()) <= -(-72 // each)
+    assert (assigned == assign_sets(names, photos, share, draw=1)) == (each == 72)
 
 
-def test_the_deal_never_changes():
+def test_the_assignment_never_changes():
     """Stored estimates are paired with new ones through it."""
-    assert deal(list("abcd"), 12, 0.25) == dict(c=[0, 4, 8], d=[1, 5, 9], b=[2, 6, 10], a=[3, 7, 11])
+    assert assign_sets(list("abcd"), 12, 0.25) == dict(c=[0, 4, 8], d=[1, 5, 9], b=[2, 6, 10], a=[3, 7, 11])
 
 
 def test_the_share_that_is_kept_carries_over():
-    assert carried_over(np.array([20.0, 5]), np.array([40.0, 0]), np.array(60.0)).tolist() == [30, 5]
+    assert ratio_estimate(np.array([20.0, 5]), np.array([40.0, 0]), np.array(60.0)).tolist() == [30, 5]
 
 
 def test_an_estimate_sees_the_full_protocols_pixels_is_marked_and_is_never_compared_with_it(tmp_path, capsys):
@@ -49,12 +49,12 @@ def test_an_estimate_sees_the_full_protocols_pixels_is_marked_and_is_never_compa
 
     quick = score(protocol="quick")
     said, full = capsys.readouterr().out, score()
-    assert "estimated mIoU" in said and "the full protocol's mIoU lies between" in said
+    assert "estimated corrupted mIoU" in said and "the full protocol's mIoU lies between" in said
     assert quick["key"].startswith("cityscapes-c+protocol=quick") and full["key"] == "cityscapes-c"
     counts = {name: read_set(tmp_path / own["file"])["counts"] for name, own in full["sets"].items()}
     kept = [
         mean_iou(counts[name][photos].sum(0)) / mean_iou(counts["clean"][photos].sum(0))
-        for name, photos in deal(list(counts)[1:], 12).items()
+        for name, photos in assign_sets(list(counts)[1:], 12).items()
     ]
     assert quick["mIoU"] == pytest.approx(np.mean(kept) * full["clean_mIoU"]) != full["mIoU"]
     low, high = quick["estimate"]["interval"]

@@ -15,14 +15,15 @@ from PIL import Image
 from sklearn import metrics
 
 import mmseg_tapadl as mt
-from mmseg_tapadl.benchmarks.entry import caveats, why_incomparable
+from mmseg_tapadl.benchmarks.caveats import caveats
+from mmseg_tapadl.benchmarks.identity import why_incomparable
 from mmseg_tapadl.benchmarks.iou import mean_iou
 from mmseg_tapadl.cli import main
 from mmseg_tapadl.config import load_config
 from mmseg_tapadl.description import file_hash
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.evaluation import evaluate, paired_interval, read_result, results
-from mmseg_tapadl.evaluation.run import why_stale
+from mmseg_tapadl.evaluation.scoring import why_stale
 from mmseg_tapadl.evaluation.sets import read_set
 from mmseg_tapadl.inference import Predictor
 from tests import layouts, segmentors
@@ -126,7 +127,9 @@ def test_other_work_in_one_folder_is_kept(model):
     assert images == {"clean+max_images=1": 1, "clean": 2, "clean+split=train": 3}
     result = command(*model, "--data-root", layouts.cityscapes(Path("night"), dict(val=4)))
     assert [result[key]["dataset"]["images"] for key in ("clean", "clean+2")] == [4, 2]
-    assert command(*model, "--key", "clean+2", "--max-images", "1")["clean+2"]["dataset"]["images"] == 1
+    result = command(*model, "--key", "clean+2", "--split", "train", "--max-images", "1")
+    assert [result[key]["dataset"]["images"] for key in ("clean+2", "clean+3")] == [1, 2]
+    assert len(command(*model, "--key", "clean+2", "--overwrite")) == len(result)
 
 
 def test_runs_that_end_together_are_all_kept(model):
@@ -177,17 +180,23 @@ def test_an_entry_knows_when_it_is_stale(model):
     assert "labels differ" in reason()
 
 
-def test_pictures_are_this_runs(model):
+def test_pictures_of_other_work_are_replaced_only_when_asked(model):
     Path("shown").mkdir()
     Path("shown/mine.png").write_text("mine")
     command(*model, *CORRUPTED, "--show-dir", "shown")
     first = {path: path.read_bytes() for path in Path("shown").glob("[!.]*/**/*.png")}
     early = segmentors.files(Path("early"), steps=2)
     command(*early)
-    command(*early, "--show-dir", "shown")
+    with pytest.raises(SystemExit, match=r"shown holds the output of an earlier.*the weights.*--overwrite"):
+        command(*early, "--show-dir", "shown")
+    with pytest.raises(SystemExit, match="differs in the images in fog/1"):
+        command(*model, *CORRUPTED, "--seed", "1", "--show-dir", "shown")
+    command(*model, "--max-images", "1", "--show-dir", "shown")
+    assert all(path.read_bytes() == first[path] for path in first)
+    command(*early, "--show-dir", "shown", "--overwrite")
     second = {path: path.read_bytes() for path in Path("shown").glob("[!.]*/**/*.png")}
     assert (len(first), len(second)) == (4, 2) and all(first[path] != second[path] for path in second)
-    command(*model, *CORRUPTED, "--show-dir", "shown")
+    command(*model, *CORRUPTED, "--show-dir", "shown", "--overwrite")
     assert all(path.read_bytes() == first[path] for path in first) and Path("shown/mine.png").read_text() == "mine"
 
 
@@ -207,7 +216,8 @@ def test_a_result_holds_no_photo_and_no_whole_path(model, tmp_path):
 def test_a_folder_of_format_1_opens_whole_and_is_added_to(model):
     shutil.copytree(OLD, "work")
     stored, old = json.loads(Path("work/results.json").read_text())["clean"], read_result("work")["clean"]
-    assert all(old[key] == value for key, value in stored.items() if key != "dataset")
+    assert all(old[key] == value for key, value in stored.items() if key not in ("dataset", "model"))
+    assert old["model"].items() >= stored["model"].items()
     assert mean_iou(read_set(Path("work", old["sets"]["clean"]["file"]))["counts"].sum(0)) == old["mIoU"]
     today = command(*model, folder="today")["clean"]
     assert why_incomparable(old, today) is why_stale(old, load_config(model[0]), None, "clean") is None
@@ -269,11 +279,11 @@ def test_taught_photos_are_refused_unless_allowed(model):
     meta = dict(mmseg_tapadl_version="0", format_version=2, training=training)
     torch.save(dict(torch.load(model[1]), meta=meta), model[1])
     assert command(*model, "--split", "train")["clean"]["training"]["taught_photos"] == 0
-    with pytest.raises(SystemExit, match=r"trained on 1 of these photos.*--allow-test-photos"):
+    with pytest.raises(SystemExit, match=r"trained on 1 of these images.*--allow-test-photos"):
         command(*model)
     entry = command(*model, *CORRUPTED, "--allow-test-photos")["corruptions"]
     assert entry["training"]["unlabelled"] == dict(photos=2, teacher=".../t.pth")
-    assert "trained on 1 of these photos" in caveats(entry)[-2] and caveats(entry)[-1].endswith(": weather.")
+    assert "trained on 1 of these images" in caveats(entry)[-2] and caveats(entry)[-1].endswith(": weather.")
 
 
 def test_a_damaged_photo_on_one_of_two_ranks_is_a_plain_error(model):

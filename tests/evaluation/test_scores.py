@@ -8,8 +8,9 @@ from cityscapesscripts.evaluation import evalPixelLevelSemanticLabeling as offic
 from cityscapesscripts.helpers.labels import labels, trainId2label
 
 from mmseg_tapadl.benchmarks.confidence import calibration_error, confidence_bins
-from mmseg_tapadl.benchmarks.intervals import headline, resampled_sums
-from mmseg_tapadl.benchmarks.segmentation.degradation import degradation
+from mmseg_tapadl.benchmarks.intervals import resampled_sums
+from mmseg_tapadl.benchmarks.result import Score
+from mmseg_tapadl.benchmarks.segmentation.corrupted import degradation
 from mmseg_tapadl.corruptions import protocol_mean
 from mmseg_tapadl.datasets import read_photo
 from mmseg_tapadl.datasets.cityscapes import LABEL_ID_TO_CLASS
@@ -44,13 +45,13 @@ def test_the_label_ids_are_the_official_ones():
 
 
 def test_published_rows_summarise_to_their_means():
-    rows = [row for row in PUBLISHED["cityscapes", "val", "paper"] if "corruptions" in row]
-    means = [protocol_mean({name: [score] for name, score in row["corruptions"].items()}) for row in rows]
+    rows = [row for row in PUBLISHED["cityscapes-c", "cityscapes", "val", "paper"] if "corruptions" in row]
+    means = [protocol_mean(row["corruptions"]) for row in rows]
     assert [round(float(mean), 1) for mean in means] == [row["mIoU"] for row in rows] == [39.4, 65.8]
 
 
 def test_each_corruption_weighs_the_same():
-    assert protocol_mean(dict(noise=[10, 20, 30], fog=[60] * 5)) == 40
+    assert protocol_mean({"noise/1": 10, "noise/2": 20, "noise/3": 30, "fog/1": 60}) == 40
 
 
 def test_calibration_error_by_hand():
@@ -59,17 +60,17 @@ def test_calibration_error_by_hand():
 
 
 def test_degradation_by_hand():
-    ratios = degradation(np.array([80.0]), dict(fog=np.array([70.0])), dict(resamples=dict(clean_mIoU=[70], fog=[40])))
+    ratios = degradation(np.array([80.0]), dict(fog=np.array([70.0])), dict(clean_mIoU=[70], fog=[40]))
     assert ratios["CD"]["fog"] == pytest.approx(100 * 30 / 60)
     assert ratios["rCD"]["fog"] == pytest.approx(100 * 10 / 30)
 
 
 def test_the_interval_of_a_mean_is_about_two_standard_errors():
     values = np.random.default_rng(0).normal(50, 10, 400)
-    scores = headline(dict(mean=resampled_sums(values) / 400))
-    assert scores["mean"] == pytest.approx(values.mean())
+    score = Score(resampled_sums(values) / 400)
+    assert score.value == pytest.approx(values.mean())
     margin = 1.96 * values.std() / 20
-    assert scores["intervals"]["mean"] == pytest.approx([values.mean() - margin, values.mean() + margin], abs=0.12)
+    assert score.interval == pytest.approx([values.mean() - margin, values.mean() + margin], abs=0.12)
 
 
 def test_resamples_never_change():

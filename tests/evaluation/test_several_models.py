@@ -12,7 +12,7 @@ from mmseg_tapadl.cli._model_arguments import several_models
 from mmseg_tapadl.corruptions import apply
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.evaluation import loop, read_result
-from mmseg_tapadl.evaluation.report.sources import find_sources
+from mmseg_tapadl.evaluation.report.page import find_sources
 from tests import segmentors
 
 SETS = dict(corruptions=["fog", "contrast"], severities=[1, 4])
@@ -57,7 +57,7 @@ def test_the_command_takes_several_checkpoints_and_continues_each(city, tmp_path
     assert len(corrupted) == 5 * 4 and set(corrupted.values()) == {1}
     said = capsys.readouterr().err
     assert "2 of 5 sets are already finished" in said and re.search(
-        r"The models waited for photos \d+% of the time", said
+        r"The models waited for images \d+% of the time", said
     )
     main(["test", config, second, *FLAGS, "--data-root", str(city), "--work-dir", "alone", "--workers", "2"])
     assert read_result("alone")["corruptions"]["sets"] == read_result("work/b-tiny")["corruptions"]["sets"]
@@ -70,7 +70,7 @@ def test_default_folders_follow_the_config_and_a_report_shows_them_all(city, tmp
     config, first = segmentors.files(Path("a"))
     main(["test", config, first, "--data-root", str(city), "--name", "A/B"])
     main(["test", config, first, segmentors.files(Path("b"), steps=12)[1], "--data-root", str(city)])
-    found = find_sources(["work_dirs/tiny"], []).scores
+    found = find_sources(["work_dirs/tiny"], [])[0]
     assert [path.parent.name for path in found] == ["tiny", "a-tiny", "b-tiny"]
 
 
@@ -87,7 +87,7 @@ def test_a_folder_does_not_hide_a_shipped_config(tmp_path, monkeypatch):
 def test_a_model_that_changes_its_input_harms_no_other(city, tmp_path):
     class Vandal(mt.Predictor):
         def run(self, photos):
-            return super().run([[view._replace(levels=view.levels.zero_())] for (view,) in photos])
+            return super().run([[view._replace(bgr=view.bgr.zero_())] for (view,) in photos])
 
     models = [kind(segmentors.trained(), "cityscapes", 128, 64) for kind in (Vandal, mt.Predictor)]
     entries = mt.score(models, data_root=city, work_dir=tmp_path, workers=0)
@@ -100,7 +100,7 @@ def test_a_long_wait_names_its_cure(city, tmp_path, capsys, monkeypatch, long, c
     model = mt.Predictor(torch.nn.Conv2d(3, 19, 1), 19)
     mt.score(model, "corruptions", data_root=city, work_dir=tmp_path, workers=0, max_images=1, **SETS)
     said = capsys.readouterr().err
-    assert "The model waited for photos" in said and bool(re.search(r"--workers \(now 0\).* --stored", said)) == cure
+    assert "The model waited for images" in said and bool(re.search(r"--workers \(now 0\).* --stored", said)) == cure
 
 
 def test_lists_of_other_lengths_are_refused(city):

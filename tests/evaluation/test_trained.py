@@ -3,7 +3,7 @@
 import pytest
 
 import mmseg_tapadl as mt
-from mmseg_tapadl.benchmarks.entry import caveats
+from mmseg_tapadl.benchmarks.caveats import caveats
 from mmseg_tapadl.cli import main
 from mmseg_tapadl.evaluation import read_result
 from tests import layouts

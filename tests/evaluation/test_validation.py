@@ -90,7 +90,7 @@ def test_the_metric_holds_no_more_after_2000_images_than_after_200():
 def test_images_that_the_sampler_repeats_count_once(monkeypatch, ranks):
     """Image n has n + 1 pixels, and only the first image is right."""
     totals = []
-    monkeypatch.setattr(dist, "all_gather_object", lambda own: totals.append(own) or totals)
+    monkeypatch.setattr("mmseg_tapadl.evaluation.metric.on_every_rank", lambda own: totals.append(own()) or totals)
     for rank in range(ranks):
         monkeypatch.setattr(dist, "get_dist_info", lambda rank=rank: (rank, ranks))
         sampler = DefaultSampler(range(3), shuffle=False, seed=0)

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from mmseg_tapadl.evaluation.report import write_report
-from mmseg_tapadl.evaluation.report.curves import read_curves
+from mmseg_tapadl.evaluation.report.training import read_curves
 from tests.reports import result, rows
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
@@ -43,7 +43,7 @@ def test_each_photo_and_where_each_model_wins(undrawn):
     write_report(folders, "report.html", all_tables=True)
     assert rows("1_photos")[0] == {"Image": "'=a.png", "Condition": "day", "a mIoU": "50.0", "b mIoU": "51.0"}
     assert len(rows("1_photos")) == 4
-    assert [(row["Photos where b wins most"], row["Difference"]) for row in rows("1_wins_2")] == [
+    assert [(row["Images where b wins most"], row["Difference"]) for row in rows("1_wins_2")] == [
         ("c.png", "5.0"),
         ("'=a.png", "1.0"),
     ]

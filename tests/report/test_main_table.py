@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from mmseg_tapadl.benchmarks.intervals import difference
+from mmseg_tapadl.benchmarks.result import Score
 from mmseg_tapadl.cli import main
 from mmseg_tapadl.evaluation import paired_interval, read_result
-from mmseg_tapadl.evaluation.report.spread import difference
 from tests.reports import ENTRIES, FIXTURE, result, rows
 
 pytestmark = pytest.mark.usefixtures("undrawn")
@@ -55,8 +56,8 @@ def test_the_interval_covers_the_truth_when_seeds_and_images_both_vary():
     drawn = generator.integers(40, size=(200, 40))
     for _ in range(300):
         own, other = (generator.normal(0, 3, 40) + generator.normal(mean, 1, (3, 1)) for mean in (1, 0))
-        found = difference(*([[row.mean(), *row[drawn].mean(1)] for row in model] for model in (own, other)))
-        hits += found.low < 1 < found.high
+        found = difference(*([Score([row.mean(), *row[drawn].mean(1)]) for row in model] for model in (own, other)))
+        hits += found.interval[0] < 1 < found.interval[1]
     assert 0.93 < hits / 300 < 0.995
 
 
@@ -72,7 +73,13 @@ def test_namesakes_that_are_no_seeds_are_never_averaged():
     main(["report", *folders])
     assert [row["Seeds"] for row in rows("main")] == ["1"] * 5
     assert len({row["Model"] for row in rows("main")}) == 5
-    main(["report", *(result(name, name="net", training=dict(seed=seed)) for seed, name in enumerate("ab"))])
+    main(
+        [
+            "report",
+            "--overwrite",
+            *(result(name, name="net", training=dict(seed=seed)) for seed, name in enumerate("ab")),
+        ]
+    )
     assert [row["Seeds"] for row in rows("main")] == ["2"]
 
 
@@ -137,6 +144,8 @@ def test_mistakes_are_named(flags, message):
     ("training", "words"),
     [
         (dict(chose_checkpoint=True), "chose this checkpoint"),
+        (dict(labelled_photos=2), "with their labels"),
+        (dict(teacher_photos=2), "teacher that made"),
         (dict(taught_photos=2), "without their labels"),
         (dict(resembles=["noise", "digital"]), "not unseen: noise."),
         (dict(adl_active=0.001), "ADL was all but inactive"),

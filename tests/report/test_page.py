@@ -19,7 +19,7 @@ from tests.reports import ENTRIES, FIXTURE, result, rows
 
 
 def report(*results, **keywords):
-    write_report(results, Path("report.html"), all_tables=True, **keywords)
+    write_report(results, Path("report.html"), all_tables=True, **dict(overwrite=True) | keywords)
     return Path("report.html").read_text("utf-8")
 
 
@@ -31,11 +31,17 @@ def plot_texts(page):
 def test_one_model_on_three_benchmarks():
     main(["report", str(FIXTURE), "--all-tables", "--photos"])
     page = Path("report.html").read_text("utf-8")
-    for heading in ("Corruption × severity", "Severity curves", "Drop by class", "By condition", "Provenance"):
+    for heading in (
+        "Corruption × severity",
+        "Severity curves",
+        "Drop in IoU by class",
+        "mIoU by condition",
+        "Provenance",
+    ):
         assert f"<h3>{heading}</h3>" in page
     assert {address[:5] for address in re.findall('(?:src|href)="([^"]*)', page)} == {"data:", "#sect"}
     assert page.count('alt="prediction"') == sum(len(entry["worst"]) for entry in ENTRIES.values())
-    assert {"severity", "mIoU, %", "calibration error, %", "drop in IoU, points", "night"} <= plot_texts(page)
+    assert {"severity", "mIoU, %", "ECE, %", "drop in IoU, %", "night"} <= plot_texts(page)
 
     entry, (row,) = ENTRIES["cityscapes-c"], rows("2_headline")
     assert [float(row[f"corrupted mIoU{end}"]) for end in ("", " low", " high")] == [
@@ -43,18 +49,20 @@ def test_one_model_on_three_benchmarks():
         *entry["intervals"]["mIoU"],
     ]
     assert (row["Status"], rows("1_headline")[0]["Status"]) == ("measured, partial", "measured")
-    assert float(rows("2_severities")[1]["severity 3"]) == entry["sets"]["fog/3"]["mIoU"]
+    assert float(rows("2_miou_by_corruption_and_severity")[1]["severity 3"]) == entry["sets"]["fog/3"]["mIoU"]
     for table, column, expected in (
-        ("2_class_drops", "Class", entry["class_drops"]),
+        ("2_drop_in_iou_by_class", "Class", entry["class_drops"]),
         (
-            "2_calibration",
-            "Set",
+            "2_ece_by_corruption",
+            "Corruption",
             {name: own["ECE"] for name, own in {"clean": entry["sets"]["clean"], **entry["corruptions"]}.items()},
         ),
     ):
         assert {row[column]: float(row["tiny (measured, partial)"]) for row in rows(table)} == expected
-    assert {row["Condition"]: float(row["tiny"]) for row in rows("3_conditions")} == ENTRIES["acdc"]["conditions"]
-    assert "paper protocol" in (latex := Path("report_tables/2_headline.tex").read_text()) and "Partial" in latex
+    assert {row["Condition"]: float(row["tiny"]) for row in rows("3_miou_by_condition")} == ENTRIES["acdc"][
+        "conditions"
+    ]
+    assert "paper protocol" in (latex := Path("report_tables/2_headline.tex").read_text()) and "is partial" in latex
 
 
 def test_differences_are_paired_and_judged(undrawn):
@@ -126,7 +134,7 @@ def test_published_rows_only_beside_the_same_benchmark(undrawn):
         ("65.8", "82.4")
     ]
     assert "| FAN-B (published) | 67.3 | 82.2 |" in Path("report_tables/1_headline.md").read_text("utf-8")
-    assert rows("1_corruptions")[1]["SegFormer-B5 (published)"] == "78.5"
+    assert rows("1_miou_by_corruption")[1]["SegFormer-B5 (published)"] == "78.5"
     others = result("part", "cityscapes-c", dataset=official), result("own"), result("val", "acdc", dataset=official)
     assert "SegFormer" not in report(*others)
 
@@ -151,8 +159,8 @@ def test_names_stay_text_in_the_page_and_its_plots(recwarn):
 def test_undefined_scores_are_dashes(undrawn):
     sets = {name: dict(own, ECE=None) for name, own in ENTRIES["acdc"]["sets"].items()}
     page = report(result("a", "acdc", ECE=None, sets=sets, model=dict(multiply_adds=None, input_shape=None)))
-    assert "Calibration error" not in page and not re.search(">(None|nan)<", page)
-    assert rows("1_headline")[0]["ECE"] == rows("1_cost")[0]["Multiply-adds, billions"] == ""
+    assert "ECE" not in page and not re.search(">(None|nan)<", page)
+    assert rows("1_cost")[0]["Multiply-adds, billions"] == ""
 
 
 def test_classification_benchmarks(undrawn):
@@ -179,8 +187,8 @@ def test_classification_benchmarks(undrawn):
         assert float(rows(f"{number}_headline")[1][column]) == entry[entry["headline"][0]]
         assert float(rows(f"{number}_differences")[0]["Difference"]) == 0
     column = "net (two) (measured, partial)"
-    assert float(rows("6_perturbations")[0][column]) == entries["imagenet-p"]["perturbations"]["tilt"]["FR"]
-    assert "Lower is better for mFP" in page and "Accuracy by class" in page
+    assert float(rows("6_flip_rate_by_perturbation")[0][column]) == entries["imagenet-p"]["perturbations"]["tilt"]["FR"]
+    assert "Lower is better for mFP" in page and "Top-1 by class" in page
 
 
 @pytest.mark.parametrize("count", [74, 75])
@@ -192,7 +200,7 @@ def test_the_first_releases_mce_is_shown_only_over_all_sets(undrawn, count):
     report(
         result("a", "cityscapes-c", headline=["mCE", "mIoU"], mCE=22.1, sets=sets, corruptions=corruptions, **scores)
     )
-    assert ("mCE" in rows("1_headline")[0]) == Path("report_tables/1_CE.csv").exists() == (count == 75)
+    assert ("mCE" in rows("1_headline")[0]) == Path("report_tables/1_ce_by_corruption.csv").exists() == (count == 75)
 
 
 def attention(folder, **changes):
@@ -217,7 +225,7 @@ def test_attention_alone_and_found_in_a_result(undrawn):
     ("changes", "message"),
     [
         (dict(version=3), "format version 3"),
-        (dict(table=dict(columns=["a"], rows=[[1, 2]])), "attention.json is not as"),
+        (dict(table=dict(columns=["a"], rows=[[1, 2]])), "attention.json is damaged"),
         (dict(figures=[dict(file="../other/map.png", title="", caption="")]), "outside its folder"),
         (dict(figures=[dict(file="gone.png", title="", caption="")]), "gone.png is missing"),
         (dict(figures=[dict(file="attention.json", title="", caption="")]), "not a PNG"),
@@ -236,8 +244,10 @@ def test_faults_leave_the_earlier_report(undrawn):
         ([], "nothing to report"),
         (["nowhere"], "nowhere is missing"),
         (["a", "--out", "a/results.json"], "ends in .html"),
-        (["a", result("b", IoU=[1])], "`clean` of .*b.results.json"),
-        (["a", "--out", "mine.html"], "mine.html is in the way"),
+        (["a", result("b", IoU=[1])], "b.results.json is damaged"),
+        (["a", result("c", worst=[1])], "`clean` of .*c.results.json"),
+        ([result("d")], "differs in the results.*--overwrite"),
+        (["a", "--out", "mine.html"], "mine.html exists"),
     ):
         with pytest.raises(SystemExit, match=message):
             main(["report", *arguments])
@@ -251,12 +261,9 @@ def test_an_earlier_reports_tables_go_and_other_files_stay(undrawn):
     assert not Path("report_tables/1_differences.csv").exists() and Path("report_tables/1_mine.csv").exists()
 
 
-def test_the_first_releases_tables_go_and_an_edited_table_stops_the_report(undrawn):
-    Path("report_tables").mkdir()
-    Path("report_tables/.written").write_text("9_headline.md\n")
-    Path("report_tables/9_headline.md").write_text("old")
+def test_a_result_can_be_added_and_an_edited_table_stops_the_report(undrawn):
     report(result("a"))
-    assert not Path("report_tables/9_headline.md").exists()
+    report("a", result("b"), overwrite=False)
     Path("report_tables/main.tex").write_text("mine")
     with pytest.raises(InputError, match=r"main\.tex is in the way"):
         report("a")

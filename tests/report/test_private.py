@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from mmseg_tapadl.evaluation.report import write_report
-from mmseg_tapadl.evaluation.report.private import without_folders, without_homes
+from mmseg_tapadl.evaluation.report.table import without_folders, without_homes
 from tests.reports import ENTRIES, FIXTURE, result
 
 pytestmark = pytest.mark.usefixtures("undrawn")

@@ -101,6 +101,7 @@ def test_a_folder_of_the_first_release_is_continued(tmp_path, monkeypatch, capsy
     command = ["sweep", "plain.py", "--arm", "plain", "--work-dir", "work", "--benchmarks", "clean", "acdc"]
     main([*command, "--print-commands"])
     assert [line.split()[2] for line in capsys.readouterr().out.splitlines()] == [str(tmp_path / "work/plain/seed2.py")]
+    assert rows("earlier_summary", "work")
     with pytest.raises(SystemExit, match=r"`train_cfg\.max_iters` was 2 and is now 3"):
         main([*command, "--print-commands", "--cfg-options", "train_cfg.max_iters=3"])
 
@@ -113,7 +114,7 @@ def test_another_teacher_stops_the_sweep_and_other_unlabelled_photos_are_marked(
     definition = SHORT + f"arms = dict(taught={taught})"
     assert "†" not in sweep(definition=definition)
     flip(tmp_path / "night")
-    assert "† Trained before the unlabelled photos changed." in sweep(definition=definition)
+    assert "† Trained before the unlabelled images changed." in sweep(definition=definition)
     shutil.copy(tmp_path / "my work/b/seed0/iter_2.pth", teacher)
     with pytest.raises(SystemExit, match="was taught by other weights"):
         sweep(definition=definition)

@@ -5,7 +5,7 @@ import pytest
 import torch
 from mmengine.config import Config
 
-from mmseg_tapadl.cli import main
+from mmseg_tapadl.cli import main, run_command
 from mmseg_tapadl.cli import sweep as command
 from mmseg_tapadl.workflows.sweep.definition import read_sweep
 from mmseg_tapadl.workflows.sweep.figures import along, find_curves
@@ -42,7 +42,7 @@ def test_a_crash_stops_one_run_and_a_signal_all(sweep, monkeypatch, error, tried
         calls.append(arguments)
         raise error
 
-    monkeypatch.setattr(command, "main", crash)
+    monkeypatch.setattr(command, "run_command", crash)
     with pytest.raises(SystemExit, match="2 of 2 runs failed" if tried == 2 else "143"):
         sweep(definition=SHORT + "arms = dict(a={}, b={})")
     assert len(calls) == tried
@@ -126,9 +126,9 @@ def test_runs_are_scored_together_and_apart_once_that_fails(sweep, tmp_path, mon
             tests.append(sum(word.endswith(".pth") for word in arguments))
             if damaged:
                 (tmp_path / "my work/a/seed1/iter_2.pth").write_text("damaged")
-        main(arguments)
+        run_command(arguments)
 
-    monkeypatch.setattr(command, "main", run)
+    monkeypatch.setattr(command, "run_command", run)
     with pytest.raises(SystemExit, match="1 of 4 runs failed: a, seed 1") if damaged else nullcontext():
         sweep("--seeds", "0", "1", definition=SHORT + "arms = {'a': {}, 'b': {'optim_wrapper.optimizer.lr': 0.1}}")
     assert tests == [4, *[1] * 4 * damaged]

@@ -106,12 +106,13 @@ def test_the_arms_of_a_shipped_sweep_differ(path):
 def test_every_arm_gets_the_shared_overrides_and_keeps_its_own(tmp_path):
     (tmp_path / "mine.py").write_text(
         f"config = {TINY!r}\noverrides = dict(optim_wrapper=dict(_delete_=True, optimizer=dict(type='SGD')))\n"
-        "arms = {'a': {}, 'b': {'model.backbone.drop_rate': 0.5}}\noptions = dict(severities=3)"
+        "arms = {'a': {}, 'b': {'model.backbone.drop_rate': 0.5}}\n"
+        "benchmarks = ['corruptions']\noptions = dict(severities=3)"
     )
     sweep = read_sweep(str(tmp_path / "mine.py"), {"a": {}, "b": {"train_cfg.max_iters": 3}})
     assert [cfg.optim_wrapper for cfg in sweep.arms.values()] == [dict(optimizer=dict(type="SGD"))] * 2
     assert (sweep.arms["b"].model.backbone.drop_rate, sweep.arms["b"].train_cfg.max_iters) == (0.5, 3)
-    assert sweep.benchmarks["clean"]["severities"] == [3]
+    assert sweep.benchmarks == dict(corruptions=("corruptions", dict(severities=(3,))))
 
 
 def test_a_quick_estimate_has_a_key_and_columns_of_its_own(sweep, tmp_path, undrawn):

@@ -2,11 +2,12 @@
 
 import hashlib
 import os
+import re
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import groupby
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -14,24 +15,34 @@ from mmengine.config import Config
 from mmengine.dataset import Compose
 from torch import Tensor
 
-from mmseg_tapadl.benchmarks.base import Benchmark, Options, Record
+from mmseg_tapadl.benchmarks.base import Benchmark, Record, Records
 from mmseg_tapadl.benchmarks.confidence import calibration_error, confidence_bins
 from mmseg_tapadl.benchmarks.intervals import resampled_sums
+from mmseg_tapadl.benchmarks.result import Result
 from mmseg_tapadl.config import loader_of
+from mmseg_tapadl.datasets.imagenet import synsets
 from mmseg_tapadl.datasets.search import evenly_spaced, nfc
 from mmseg_tapadl.datasets.transforms import with_checked_loading
-from mmseg_tapadl.description import file_hash, plain
+from mmseg_tapadl.description import file_hashes
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.inference import Predictor
 
+SECONDARY = ("top5", "ECE")
+COUNTS = {"imagenet": 50_000, "imagenet-c": 50_000, "imagenet-p": 50_000, "imagenet-a": 7_500, "imagenet-r": 30_000}
+_OFFICIAL_NAME = re.compile(r"ILSVRC2012_val_\d{8}\.JPEG", re.IGNORECASE)
 _HASHED_FILES = 64  # hashing every file would read the whole data set a second time
 
 
 class Classification(Benchmark):
-    """An image's record is its `prediction`, that class's `confidence`, and whether it is `right` and in the `top5`.
+    """A benchmark for classifiers, whose sets all have the same labels in the same order.
 
-    Every set has the same labels in the same order. A subclass's constructor ends by calling `use`.
+    An image's record is its `prediction`, that class's `confidence`, and whether it is `right` and in the `top5`.
+    A subclass's constructor ends by calling `use`.
     """
+
+    @dataclass(frozen=True)
+    class Options(Benchmark.Options):
+        unsupported: ClassVar[Collection[str]] = ("tta", "compile", "show_dir")
 
     kind: str  # the data set's name in results
     title: str
@@ -43,7 +54,7 @@ class Classification(Benchmark):
     bit_depth: int | None = None
     incomplete = False
 
-    def __init__(self, cfg: Config, options: Options) -> None:
+    def __init__(self, cfg: Config, options: Benchmark.Options) -> None:
         super().__init__(cfg, options)
         self.batch_size = options.batch_size or loader_of(cfg).get("batch_size", 64)
 
@@ -110,7 +121,10 @@ class Classification(Benchmark):
         runs = groupby((inputs for inputs, _ in items), lambda inputs: inputs.shape[1:])
         logits = torch.cat([model.logits(torch.from_numpy(np.concatenate(list(run)))).cpu() for _, run in runs])
         if logits.isnan().any() or logits.isposinf().any():
-            raise InputError(f"The model's output on the set {name} is not finite. Check the weights, or drop --amp.")
+            raise InputError(
+                f"The model's output on the set {name} is not finite. Check the weights. Under --amp, drop that flag "
+                "or use --amp-dtype bfloat16."
+            )
         if self.columns is None:
             return logits
         masked = torch.full_like(logits, -torch.inf)
@@ -130,32 +144,29 @@ class Classification(Benchmark):
         )
         return [{key: values[row] for key, values in columns.items()} for row in range(len(items))]
 
-    def describe(self) -> dict[str, Any]:
-        return dict(
-            photos=self.fingerprint, labels=self.labels_summary(), pipeline=self.pipeline, bit_depth=self.bit_depth
-        )
-
-    def labels_summary(self) -> str:
-        return _hash(self.labels[self.indices].tolist())
-
-    def photo_files(self, whole_split: bool = False) -> Sequence[str]:
-        name, indices = next(iter(self.sets)), range(len(self.labels)) if whole_split else self.indices
-        return [path for index in indices if isinstance(path := self.source(name, index), str)]
-
-    def identity(self, name: str) -> dict[str, Any]:
-        stamps = (self._stamp(name, index, with_time=True) for index in self.indices)
-        depth = dict(bit_depth=self.bit_depth) if self.bit_depth else {}
-        return dict(data=_hash(stamps), pipeline=plain(self.pipeline), columns=plain(self.columns)) | depth
-
-    @cached_property
-    def fingerprint(self) -> str:
-        """Of the first set's names, sizes and labels, and some contents of each set. It survives a move of the data."""
+    def fingerprint(self) -> dict[str, Any]:
+        """`photos` is of the first set's names, sizes and labels, and of some files of each set. It survives a move."""
         stamps = [self._stamp(next(iter(self.sets)), index) for index in self.indices]
         chosen = [self.indices[at] for at in evenly_spaced(len(self.indices), _HASHED_FILES)]
-        sources = dict.fromkeys(
-            path for name in self.sets for n in chosen if isinstance(path := self.source(name, n), str)
+        sources = (self.source(name, index) for name in self.sets for index in chosen)
+        files = list(dict.fromkeys(source for source in sources if isinstance(source, str)))
+        return dict(
+            photos=_hash([*stamps, *file_hashes(files, shared=True)]),
+            labels=_hash(self.labels[self.indices].tolist()),
+            bit_depth=self.bit_depth,
+            config=dict(pipeline=self.pipeline),
         )
-        return _hash([*stamps, *map(file_hash, sources)])
+
+    def set_identity(self, name: str) -> dict[str, Any]:
+        """In place of the sample of all sets' files, it holds the size and time of each file of this set."""
+        return super().set_identity(name) | dict(photos=self.stamps(name), columns=self.columns)
+
+    def stamps(self, name: str) -> str:
+        return _hash(self._stamp(name, index, with_time=True) for index in self.indices)
+
+    def image_files(self, whole_split: bool = False) -> Sequence[str]:
+        name, indices = next(iter(self.sets)), range(len(self.labels)) if whole_split else self.indices
+        return [path for index in indices if isinstance(path := self.source(name, index), str)]
 
     def _stamp(self, name: str, index: int, with_time: bool = False) -> tuple:
         source, label = self.source(name, index), int(self.labels[index])
@@ -176,36 +187,50 @@ class Classification(Benchmark):
             images=len(record["right"]),
         )
 
-    def common(self, records: Callable[[str], Record], title: str = "") -> dict[str, Any]:
-        """The part of an entry that every classification benchmark has. `title` follows the data set's name."""
+    def new_result(self, records: Records, title: str = "") -> Result:
+        """A result with the data's facts and each set's scores, to which a subclass adds its own."""
         unofficial = self.why_unofficial()
         claims_a_name = unofficial and self.kind.startswith("imagenet")
-        return dict(
+        dataset = dict(
+            name=self.kind,
+            split=self.split,
+            root=self.root,
+            images=len(self.indices),
+            total_images=len(self.labels),
+            official=unofficial is None,
+            why_unofficial=unofficial,
+            fingerprint=self.identity["photos"],
+            labels=self.labels_summary(),
+            classes=[self.classes[column] for column in self.columns or range(len(self.classes))],
+        )
+        return Result(
             title=(f"Other images in the {self.title} layout" if claims_a_name else self.title) + title,
             task="classification",
             partial=self.incomplete or len(self.indices) < len(self.labels),
-            protocol=None,
-            dataset=dict(
-                name=self.kind,
-                split=self.split,
-                root=self.root,
-                images=len(self.indices),
-                total_images=len(self.labels),
-                official=unofficial is None,
-                why_unofficial=unofficial,
-                fingerprint=self.fingerprint,
-                labels=self.labels_summary(),
-                classes=[self.classes[column] for column in self.columns or range(len(self.classes))],
-            ),
-            settings=dict(tta=False, amp=self.options.amp, pipeline=plain(self.pipeline)),
+            protocol=self.settings.get("protocol"),
+            dataset=dataset,
+            settings=self.stored_settings(),
             sets={name: self.scores(records(name)) for name in self.sets},
-            lower_is_better=[],
         )
 
-    def resampled(self, records: Callable[[str], Record], key: str) -> dict[str, np.ndarray]:
+    def resampled(self, records: Records, key: str) -> dict[str, np.ndarray]:
         """Per set, the mean of a record's `key` in percent: over all items, then over each resample of them."""
         values = np.stack([records(name)[key] for name in self.sets], axis=1)
         return dict(zip(self.sets, 100 * resampled_sums(values).T / len(values), strict=True))
+
+
+def mean_scores(parts: Sequence[Mapping], keys: Sequence[str] = ("top1", *SECONDARY)) -> dict[str, Any]:
+    return {key: float(np.mean([part[key] for part in parts])) for key in keys}
+
+
+def why_not_imagenet(kind: str, classes: Sequence[str], count: int, files: Iterable[str] = ()) -> str | None:
+    """What tells a set from the official one, or None if its count and classes fit, and the names of any `files`."""
+    if count != COUNTS[kind]:
+        return f"it has {count} {'videos' if kind == 'imagenet-p' else 'images'}, not {COUNTS[kind]}"
+    if tuple(classes) != synsets():
+        return "the classes are not ImageNet's 1000"
+    odd = next((name for name in map(os.path.basename, files) if not _OFFICIAL_NAME.fullmatch(name)), None)
+    return odd and f"{odd} is not an official name"
 
 
 def pixel_hash(pixels: np.ndarray) -> str:

@@ -1,29 +1,42 @@
-"""The config's own test set, as it is."""
+"""The config's own test set, as it is and corrupted on the fly."""
 
 import copy
 import os
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from mmengine.config import Config
+from mmengine.dataset import Compose
 from mmengine.registry import DATASETS
+from torch import Tensor
 
-from mmseg_tapadl.benchmarks.base import Options, Record
-from mmseg_tapadl.benchmarks.classification.base import Classification
-from mmseg_tapadl.benchmarks.classification.official import why_unofficial
-from mmseg_tapadl.benchmarks.intervals import headline
+from mmseg_tapadl.benchmarks import corruption_grid
+from mmseg_tapadl.benchmarks.base import Benchmark, Records
+from mmseg_tapadl.benchmarks.classification.base import (
+    SECONDARY,
+    Classification,
+    mean_scores,
+    pixel_hash,
+    why_not_imagenet,
+)
+from mmseg_tapadl.benchmarks.classification.pipelines import after_geometry
+from mmseg_tapadl.benchmarks.corruption_grid import CORRUPTION_SETTINGS, CorruptionOptions
 from mmseg_tapadl.benchmarks.iou import percent
+from mmseg_tapadl.benchmarks.result import Breakdown, Result, labelled
 from mmseg_tapadl.config import type_name
+from mmseg_tapadl.corruptions import PROTOCOLS, choose_sets, corrupt_once, protocol_mean
+from mmseg_tapadl.corruptions.protocols import corruption_means, named_sets
 from mmseg_tapadl.datasets.cifar import find_cifar
 from mmseg_tapadl.datasets.class_folders import folder_labels
 from mmseg_tapadl.datasets.configure import dataset_to_score, leaves
 from mmseg_tapadl.datasets.faults import refuse
 from mmseg_tapadl.datasets.search import nfc
 from mmseg_tapadl.errors import InputError
-from mmseg_tapadl.text import grid
 
 _TITLES = dict(
     ImageNetFolders="ImageNet", ClassFolders="Own folders", CustomDataset="Own folders", OxfordPetSpecies="Oxford Pets"
@@ -34,26 +47,25 @@ _ARCHIVES = {"cifar10": 10_000, "cifar100": 10_000}  # MMPretrain checks these a
 class OneSet(Classification):
     """A benchmark whose score is the accuracy on its only set."""
 
-    def summarise(self, records: Callable[[str], Record]) -> dict[str, Any]:
+    def summarise(self, records: Records) -> Result:
         (name,) = self.sets
-        common = self.common(records, f", {self.split}" if name == "clean" else "")
+        result = self.new_result(records, f", {self.split}" if name == "clean" else "")
+        result.scores = labelled(dict(top1=self.resampled(records, "right")[name]))
+        result.secondary = labelled({key: result.sets[name][key] for key in SECONDARY})
         labels = self.labels[self.indices]
         accuracy = percent(np.bincount(labels, records(name)["right"]), np.bincount(labels))
         names = list(self.classes) or [str(label) for label in range(len(accuracy))]
-        unique = len(set(names)) == len(names)
-        by_class = {names[n] if unique else f"{names[n]} ({n})": float(accuracy[n]) for n in np.unique(labels)}
-        scores = headline(dict(top1=self.resampled(records, "right")[name]))
-        return scores | {key: common["sets"][name][key] for key in ("top5", "ECE")} | dict(accuracy=by_class) | common
-
-    def table(self, entry: Mapping[str, Any]) -> str:
-        rows = [("top-1", entry["top1"]), ("top-5", entry["top5"]), ("calibration error", entry["ECE"])]
-        return grid(["over all images", "%"], rows)
+        if len(set(names)) < len(names):
+            names = [f"{own} ({label})" for label, own in enumerate(names)]
+        result.details["accuracy"] = {names[label]: float(accuracy[label]) for label in np.unique(labels)}
+        present(result, {})
+        return result
 
 
 class Clean(OneSet):
-    accepts: ClassVar[Sequence[str]] = (*OneSet.accepts, "split", "bit_depth")
+    """The config's test set."""
 
-    def __init__(self, cfg: Config, options: Options) -> None:
+    def __init__(self, cfg: Config, options: Benchmark.Options) -> None:
         super().__init__(cfg, options)
         first, *others = leaves(dataset_to_score(cfg, options.data_root, options.split))
         if others:
@@ -86,10 +98,86 @@ class Clean(OneSet):
 
     def why_unofficial(self) -> str | None:
         if self.kind == "imagenet":
-            return why_unofficial(self.kind, self.classes, len(self.labels), map(str, self.sources))
+            return why_not_imagenet(self.kind, self.classes, len(self.labels), map(str, self.sources))
         if _ARCHIVES.get(self.kind) == len(self.labels):
             return None
         return "it is not the whole test set of ImageNet or CIFAR"
+
+
+class Corrupted(Clean):
+    """The config's test set as the sets `clean` and `<corruption>/<severity>`. That is never ImageNet-C's pixels.
+
+    An image is corrupted after the pipeline has resized and cropped it, as the severities are made for 224 × 224.
+    """
+
+    @dataclass(frozen=True)
+    class Options(CorruptionOptions, Clean.Options):
+        pass
+
+    slow_to_load = changes_images = True
+
+    def __init__(self, cfg: Config, options: Options) -> None:
+        protocol = options.protocol or "imagenet-c"
+        self.chosen = choose_sets(protocol, options.corruptions, options.severities)
+        super().__init__(cfg, options)
+        self.incomplete |= self.chosen != PROTOCOLS[protocol]
+        self.settings |= dict(
+            protocol="common" if protocol == "imagenet-c" else protocol,  # results must not carry the other name
+            seed=options.seed or 0,
+            channel_order=options.channel_order or "rgb",
+        )
+        self.corrupted = named_sets(self.chosen)
+        self.sets = dict.fromkeys(["clean", *self.corrupted], self.indices)
+        self._cut = after_geometry(self.steps)
+        self._last: tuple[int, dict] | None = None  # an image's index, and its state before the corruption
+
+    def group(self, name: str) -> str:
+        return corruption_grid.group_of(name)
+
+    def set_identity(self, name: str) -> dict[str, Any]:
+        identity = super().set_identity(name) | dict(protocol=None)
+        return identity | dict.fromkeys(CORRUPTION_SETTINGS) | dict(benchmark="Clean") if name == "clean" else identity
+
+    def stamps(self, name: str) -> str:
+        return self._stamps
+
+    @cached_property
+    def _stamps(self) -> str:
+        """All sets read the same files."""
+        return super().stamps("clean")
+
+    def inputs(self, name: str, index: int) -> Tensor:
+        if name == "clean":
+            return super().inputs(name, index)
+        if self._last is None or self._last[0] != index:
+            self._last = index, Compose(self.steps[: self._cut])(self.state(name, index))
+        source, image = self.source(name, index), self._last[1].get("img")
+        if not isinstance(image, np.ndarray) or image.dtype != np.uint8 or image.shape[2:] != (3,):
+            raise InputError("Corruptions need an 8-bit colour array after the test pipeline's last resize or crop.")
+        # Files are decoded as BGR, but the archives that MMPretrain keeps in memory, such as CIFAR's, are RGB.
+        key, bgr = (source, np.s_[:]) if isinstance(source, str) else (pixel_hash(source), np.s_[::-1])
+        settings = {setting: self.settings[setting] for setting in CORRUPTION_SETTINGS}
+        image = corrupt_once(image[..., bgr], key, *self.corrupted[name], **settings)[..., bgr]
+        return self.finish(dict(self._last[1], img=np.ascontiguousarray(image)), self.steps[self._cut :])[None]
+
+    def summarise(self, records: Records) -> Result:
+        result = self.new_result(
+            records, f", {self.split}, corrupted on the fly ({self.settings['protocol']} protocol)"
+        )
+        result.settings["generated"] = True
+        by_set = self.resampled(records, "right")
+        clean, mean = by_set.pop("clean"), protocol_mean(by_set)
+        rows = corruption_grid.by_corruption(self.chosen, result.sets, "top1", mean_scores)
+        result.scores = labelled(dict(top1=mean, clean_top1=clean, retention=percent(mean, clean)))
+        result.secondary = labelled(mean_scores(list(rows.values()), SECONDARY))
+        result.details["corruptions"] = rows
+        corruption_grid.present(result, corruption_means(by_set))
+        return result
+
+
+def present(result: Result, parts: Mapping[str, Any]) -> None:
+    """Add the table for a result's `accuracy` by class."""
+    result.breakdowns.append(Breakdown("class", {"top-1": result.details["accuracy"]}))
 
 
 def _build(dataset: dict, root: str) -> Any:

@@ -1,19 +1,21 @@
 """ImageNet-C, from its official files."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 from mmengine.config import Config
 from mmengine.dataset import Compose
 from torch import Tensor
 
-from mmseg_tapadl.benchmarks.base import Options, Record
-from mmseg_tapadl.benchmarks.classification import official, severities
-from mmseg_tapadl.benchmarks.classification.folders import Folders
+from mmseg_tapadl.benchmarks import corruption_grid
+from mmseg_tapadl.benchmarks.base import Records
+from mmseg_tapadl.benchmarks.classification.base import SECONDARY, mean_scores, why_not_imagenet
+from mmseg_tapadl.benchmarks.classification.imagenet import SIZE, WordNetFolders
 from mmseg_tapadl.benchmarks.classification.pipelines import after_loading, without_geometry
-from mmseg_tapadl.benchmarks.intervals import headline
+from mmseg_tapadl.benchmarks.corruption_grid import CORRUPTION_SETTINGS, CorruptionOptions
+from mmseg_tapadl.benchmarks.result import Result, labelled
 from mmseg_tapadl.corruptions import PROTOCOLS, choose_sets
+from mmseg_tapadl.corruptions.protocols import corruption_means, named_sets
 from mmseg_tapadl.datasets.images import photo_size
 from mmseg_tapadl.datasets.search import evenly_spaced
 from mmseg_tapadl.errors import InputError
@@ -38,24 +40,28 @@ ALEXNET = {
 }
 
 
-class ImageNetC(Folders):
-    """The sets are `<corruption>/<severity>`. The four extra corruptions are scored if named, and are in no mean.
+class ImageNetC(WordNetFolders):
+    """The sets `<corruption>/<severity>` as downloaded. The four extra corruptions are scored if named, in no mean.
 
     AlexNet's errors are means of five severities, so a CE needs all five, and mCE needs all 15 of those.
     """
 
-    kind, title = "imagenet-c", "ImageNet-C"
-    accepts = (*Folders.accepts, "corruptions", "severities")
+    @dataclass(frozen=True)
+    class Options(CorruptionOptions, WordNetFolders.Options):
+        unsupported = (*WordNetFolders.Options.unsupported, "protocol", *CORRUPTION_SETTINGS)
+
+    kind, title, slow_to_load = "imagenet-c", "ImageNet-C", True
 
     def __init__(self, cfg: Config, options: Options) -> None:
         wanted = choose_sets("imagenet-c", options.corruptions, options.severities)
         if not wanted.keys() & ALEXNET:
             raise InputError(f"The mean needs one of {', '.join(ALEXNET)}. Add it to --corruptions.")
         super().__init__(cfg, options)
-        folders = self.find_each(severities.set_names(wanted), "<corruption>/<1 to 5>/<WordNet id>/*.JPEG")
-        folders_of = {name: tuple(n for n in levels if f"{name}/{n}" in folders) for name, levels in wanted.items()}
-        self.chosen = {name: levels for name, levels in folders_of.items() if levels}
-        self.counted = {name: levels for name, levels in self.chosen.items() if name in ALEXNET}
+        required = bool(options.corruptions or options.severities)
+        folders = self.find_each(named_sets(wanted), "<corruption>/<1 to 5>/<WordNet id>/*.JPEG", required)
+        found = {name: tuple(n for n in severities if f"{name}/{n}" in folders) for name, severities in wanted.items()}
+        self.chosen = {name: severities for name, severities in found.items() if severities}
+        self.counted = {name: severities for name, severities in self.chosen.items() if name in ALEXNET}
         self.incomplete = self.counted != PROTOCOLS["imagenet-c"]
         self.use_folders(folders, without_geometry(self.test_pipeline))
 
@@ -64,32 +70,23 @@ class ImageNetC(Folders):
 
     def why_unofficial(self) -> str | None:
         names = (file for files in {id(files): files for files in self.files.values()}.values() for file in files)
-        if reason := official.why_unofficial(self.kind, self.classes, len(self.labels), names):
+        if reason := why_not_imagenet(self.kind, self.classes, len(self.labels), names):
             return reason
         for path in (self.source(name, index) for name in self.sets for index in evenly_spaced(len(self.labels), 16)):
-            if (size := photo_size(path)) != official.SIZE:
+            if (size := photo_size(path)) != SIZE:
                 return "{} is {} × {}, not 224 × 224".format(path, *size)
         return None
 
-    def summarise(self, records: Callable[[str], Record]) -> dict[str, Any]:
-        common, whole = self.common(records), PROTOCOLS["imagenet-c"]
-        each = severities.over_severities(self.chosen, self.resampled(records, "right"))
-        errors = {
-            name: (100 - each[name]) / ALEXNET[name] for name in self.counted if self.counted[name] == whole[name]
-        }
-        corruptions = severities.by_corruption(self.chosen, common["sets"])
-        for name, row in corruptions.items():
+    def summarise(self, records: Records) -> Result:
+        result, whole = self.new_result(records), PROTOCOLS["imagenet-c"]
+        parts = corruption_means(self.resampled(records, "right"))
+        errors = {name: (100 - parts[name]) / ALEXNET[name] for name in whole if self.counted.get(name) == whole[name]}
+        rows = corruption_grid.by_corruption(self.chosen, result.sets, "top1", mean_scores)
+        for name, row in rows.items():
             row["CE"] = float(errors[name][0]) if name in errors else None
-        mce = dict(mCE=np.mean(list(errors.values()), axis=0)) if self.counted == whole else {}
-        scores = dict(mce, top1=np.mean([each[name] for name in self.counted], axis=0))
-        return {
-            **severities.mean_scores([corruptions[name] for name in self.counted]),
-            **headline(scores, each),
-            "corruptions": corruptions,
-            **common,
-            "lower_is_better": list(mce),
-        }
-
-    def table(self, entry: Mapping[str, Any]) -> str:
-        rows = {**entry["corruptions"], "mean": dict(entry, CE=entry.get("mCE"))}
-        return severities.severity_table(rows, ["top1", "CE", "ECE"])
+        scores = dict(mCE=np.mean(list(errors.values()), axis=0)) if self.counted == whole else {}
+        result.scores = labelled(dict(scores, top1=np.mean([parts[name] for name in self.counted], axis=0)))
+        result.secondary = labelled(mean_scores([rows[name] for name in self.counted], SECONDARY))
+        result.details["corruptions"] = rows
+        corruption_grid.present(result, parts)
+        return result

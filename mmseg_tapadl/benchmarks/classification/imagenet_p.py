@@ -1,6 +1,7 @@
 """ImageNet-P: how often the prediction flips within a video of a slowly changing image."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +11,16 @@ import torch
 from mmengine.config import Config
 from torch import Tensor
 
-from mmseg_tapadl.benchmarks.base import Options, Record
-from mmseg_tapadl.benchmarks.classification import official
-from mmseg_tapadl.benchmarks.classification.folders import Folders
+from mmseg_tapadl.benchmarks.base import Record, Records
+from mmseg_tapadl.benchmarks.classification.base import why_not_imagenet
+from mmseg_tapadl.benchmarks.classification.imagenet import SIZE, WordNetFolders
 from mmseg_tapadl.benchmarks.classification.pipelines import without_geometry
-from mmseg_tapadl.benchmarks.intervals import headline
+from mmseg_tapadl.benchmarks.options import option
+from mmseg_tapadl.benchmarks.result import Breakdown, Result, labelled
 from mmseg_tapadl.datasets.search import evenly_spaced
 from mmseg_tapadl.datasets.video import Video
-from mmseg_tapadl.errors import InputError, check_choice
+from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.inference import Predictor
-from mmseg_tapadl.text import grid
 
 # AlexNet's flip probabilities (Hendrycks and Dietterich, ICLR 2019).
 ALEXNET = {
@@ -38,21 +39,22 @@ _FRAMES = 31
 _MAX_PIXELS = 2**26  # in all frames of one video, which are held at once
 
 
-class ImageNetP(Folders):
-    """A set is a perturbation, and a video's record is `flips`: the share of its comparisons that differ.
+class ImageNetP(WordNetFolders):
+    """A set of videos for each perturbation. A video's record is `flips`: the share of its comparisons that differ.
 
     mFR is the mean of all ten, so a run of fewer has none.
     """
 
-    kind, title = "imagenet-p", "ImageNet-P"
-    accepts = (*Folders.accepts, "corruptions")
+    @dataclass(frozen=True)
+    class Options(WordNetFolders.Options):
+        corruptions: Sequence[str] | None = option(None, "only these perturbations", choices=ALEXNET, selects=True)
+
+    kind, title, slow_to_load = "imagenet-p", "ImageNet-P", True
 
     def __init__(self, cfg: Config, options: Options) -> None:
-        for name in options.corruptions or ():
-            check_choice("--corruptions", name, ALEXNET)
         super().__init__(cfg, options)
         wanted = [name for name in ALEXNET if name in (options.corruptions or ALEXNET)]
-        folders = self.find_each(wanted, "<perturbation>/<WordNet id>/*.mp4")
+        folders = self.find_each(wanted, "<perturbation>/<WordNet id>/*.mp4", required=bool(options.corruptions))
         self.incomplete = len(folders) < len(ALEXNET)
         self.batch_size = max(1, self.batch_size // _FRAMES)
         self.use_folders(folders, without_geometry(self.test_pipeline), suffixes=(".mp4",))
@@ -68,30 +70,32 @@ class ImageNetP(Folders):
         return dict(FP=100 * float(record["flips"].mean()), images=len(record["flips"]))
 
     def why_unofficial(self) -> str | None:
-        if reason := official.why_unofficial(self.kind, self.classes, len(self.labels)):
+        if reason := why_not_imagenet(self.kind, self.classes, len(self.labels)):
             return reason
         for name in self.sets:
-            expected = (41 if name == "translate" else _FRAMES, *official.SIZE)
+            expected = (41 if name == "translate" else _FRAMES, *SIZE)
             for path in (self.source(name, index) for index in evenly_spaced(len(self.labels), 4)):
                 if np.shape(read_video(path))[:3] != expected:
                     return "{} is not {} frames of {} × {}".format(path, *expected)
         return None
 
-    def summarise(self, records: Callable[[str], Record]) -> dict[str, Any]:
-        each = self.resampled(records, "flips")
-        rates = {name: flips / ALEXNET[name] for name, flips in each.items()}
-        mfr = dict(mFR=np.mean(list(rates.values()), axis=0)) if rates.keys() == ALEXNET.keys() else {}
-        scores = dict(mfr, mFP=np.mean(list(each.values()), axis=0))
-        return {
-            **headline(scores, rates),
-            "perturbations": {name: dict(FP=float(each[name][0]), FR=float(rates[name][0])) for name in each},
-            **self.common(records),
-            "lower_is_better": list(scores),
-        }
+    def summarise(self, records: Records) -> Result:
+        result, flips = self.new_result(records), self.resampled(records, "flips")
+        rates = {name: values / ALEXNET[name] for name, values in flips.items()}
+        scores = dict(mFR=np.mean(list(rates.values()), axis=0)) if rates.keys() == ALEXNET.keys() else {}
+        result.scores = labelled(dict(scores, mFP=np.mean(list(flips.values()), axis=0)))
+        rows = {name: dict(FP=float(flips[name][0]), FR=float(rates[name][0])) for name in flips}
+        result.details["perturbations"] = rows
+        present(result, rates)
+        return result
 
-    def table(self, entry: Mapping[str, Any]) -> str:
-        rows = [(name, row["FP"], row["FR"]) for name, row in entry["perturbations"].items()]
-        return grid(["perturbation", "flips, %", "FR"], [*rows, ("mean", entry["mFP"], entry.get("mFR"))])
+
+def present(result: Result, parts: Mapping[str, Any]) -> None:
+    """Add the table for a result's `perturbations`. `parts` holds the resampled flip rate of each."""
+    rows = result.details["perturbations"]
+    columns = {"flip rate": {name: parts[name] for name in rows}, "FP": {name: row["FP"] for name, row in rows.items()}}
+    result.breakdowns.append(Breakdown("perturbation", columns, "In percent of AlexNet's.", lower_is_better=True))
+    result.dataset["unit"] = "videos"
 
 
 def flip_probability(classes: np.ndarray, perturbation: str) -> float:
@@ -101,7 +105,7 @@ def flip_probability(classes: np.ndarray, perturbation: str) -> float:
 
 
 def read_video(path: str) -> list[np.ndarray]:
-    """(H, W, 3) uint8 frames in BGR order, like a loaded photo."""
+    """(H, W, 3) uint8 frames in BGR order, like a loaded image."""
     frames = []
     for frame in Video(Path(path)):
         frames.append(cv2.cvtColor(frame, cv2.COLOR_RGB2BGR))

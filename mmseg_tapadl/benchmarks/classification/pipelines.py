@@ -21,7 +21,7 @@ def after_loading(pipeline: Sequence) -> int:
 
 
 def after_geometry(pipeline: Sequence) -> int:
-    """The number of steps until the photo is loaded and has its final size."""
+    """The number of steps until the image is loaded and has its final size."""
     return max(after_loading(pipeline), _through(pipeline, _GEOMETRY))
 
 

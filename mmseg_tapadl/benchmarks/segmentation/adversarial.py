@@ -1,8 +1,9 @@
 """Any data set under adversarial attacks."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -12,11 +13,14 @@ from mmengine.config import Config
 from torch import Tensor
 
 from mmseg_tapadl.attacks import Attack
+from mmseg_tapadl.attacks.ball import NORMS
 from mmseg_tapadl.attacks.target import Target
-from mmseg_tapadl.benchmarks.base import Options, Record
-from mmseg_tapadl.benchmarks.intervals import headline, resampled_sums
+from mmseg_tapadl.benchmarks.base import Record, Records
+from mmseg_tapadl.benchmarks.intervals import resampled_sums
 from mmseg_tapadl.benchmarks.iou import class_iou, defined_mean, mean_iou, pixel_accuracy
-from mmseg_tapadl.benchmarks.segmentation.attack_protocols import PROTOCOLS, attack_of, choose_protocol, worst_case
+from mmseg_tapadl.benchmarks.options import option
+from mmseg_tapadl.benchmarks.result import Breakdown, Curves, Result, labelled
+from mmseg_tapadl.benchmarks.segmentation.attack_protocols import PROTOCOLS, attacks_of, choose_protocol, worst_case
 from mmseg_tapadl.benchmarks.segmentation.base import Item, Segmentation
 from mmseg_tapadl.corruptions.apply import image_seed
 from mmseg_tapadl.datasets.images import IGNORE
@@ -24,46 +28,52 @@ from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.inference import Predictor
 from mmseg_tapadl.inference.prediction import resized
 from mmseg_tapadl.inference.views import View, other_step
-from mmseg_tapadl.text import grid
 
+_SETTINGS = ("seed", "norm", "steps", "step_size")
 _FORWARD = 0.4  # a forward pass's share of the time of one with its backward pass
 
 
 class Adversarial(Segmentation):
-    """The sets are `clean` and `<attack>/<radius>`. What is attacked is the photo as the test pipeline has resized it.
+    """The config's test set as the sets `clean` and `<attack>/<radius>`, attacked after the pipeline's resize.
 
     Each image is attacked alone and from a seed of its own, so no other image changes its result.
     """
 
-    accepts = (
-        *(name for name in Segmentation.accepts if name not in ("tta", "amp", "compile", "batch_size")),
-        *("protocol", "attacks", "radii", "norm", "steps", "seed"),
-    )
-    costly = True
+    @dataclass(frozen=True)
+    class Options(Segmentation.Options):
+        unsupported = ("tta", "amp", "amp_dtype", "compile", "batch_size")
+
+        protocol: str = option("curve", f"{', '.join(PROTOCOLS)} (default: curve)", choices=PROTOCOLS)
+        attacks: Sequence[str] | None = option(None, "of pgd, segpgd, cospgd, sea and noise", selects=True)
+        radii: Sequence[float] | None = option(None, "in grey levels, so 8 stands for 8 / 255", selects=True)
+        norm: str = option("linf", f"{' or '.join(NORMS)} (default: linf)", choices=NORMS)
+        steps: int | None = option(None, "of each attack (default: 20; sea: 300)", least=1)
+        seed: int = option(0, "of the attacks (default: 0)")
+
+    options: Options
+    costly = changes_images = True
 
     def __init__(self, cfg: Config, options: Options) -> None:
-        self.protocol, self.norm = options.protocol or "curve", options.norm or "linf"
-        self.chosen = chosen = choose_protocol(self.protocol, self.norm, options)
-        self.attacks = {
-            f"{method}/{radius:g}": attack_of(chosen, self.norm, method, radius, options.steps is not None)
-            for radius in chosen.radii
-            for method in chosen.attacks
-        }
+        self.chosen = choose_protocol(options.protocol, options.norm, options.attacks, options.radii, options.steps)
+        self.attacks = attacks_of(self.chosen, options.norm)
         super().__init__(cfg, options)
         step = next(filter(None, map(other_step, self.samples.pipelines)), None)
         if step or self.input_shape is None:
             raise InputError(f"An attack cannot pass through the test pipeline's `{step or 'TestTimeAug'}`. Remove it.")
-        self.batch_size, self.seed = 1, options.seed or 0
+        self.batch_size = 1
         self.sets = dict.fromkeys(["clean", *self.attacks], range(len(self.samples)))
         steps = {attack.method: attack.steps for attack in self.attacks.values()}
-        self.recipe = dict(seed=self.seed, norm=self.norm, steps=steps, step_size=chosen.step_size)
+        self.settings |= dict(steps=steps, step_size=self.chosen.step_size)
 
     def check_model(self, model: Predictor) -> None:
         super().check_model(model)
         self._attacked(model, Attack("pgd", 0), self.load("clean", 0), 0)  # which refuses one without a gradient
 
-    def identity(self, name: str) -> dict[str, Any]:
-        return super().identity(name) | (dict(vars(self.attacks[name]), seed=self.seed) if name in self.attacks else {})
+    def set_identity(self, name: str) -> dict[str, Any]:
+        identity = super().set_identity(name) | dict(protocol=None)
+        if name == "clean":
+            return identity | dict.fromkeys(_SETTINGS) | dict(benchmark="Clean")
+        return identity | vars(self.attacks[name])
 
     def seconds(self, model: Predictor, counts: Mapping[str, int]) -> float:
         item, start = self.load("clean", 0), time.perf_counter()
@@ -76,20 +86,20 @@ class Adversarial(Segmentation):
     def score(self, model: Predictor, name: str, items: list) -> list[Record]:
         if attack := self.attacks.get(name):
             (item,) = items
-            seed = image_seed(self.seed, item.views[0].meta["img_path"], attack.method, attack.radius)
+            seed = image_seed(self.options.seed, item.views[0].meta["img_path"], attack.method, attack.radius)
             items = [item._replace(views=[View(self._attacked(model, attack, item, seed), item.views[0].meta)])]
         return super().score(model, name, items)
 
     def _attacked(self, model: Predictor, attack: Attack, item: Item, seed: int) -> Tensor:
-        """The view's levels. Only the change passes through the range from 0 to 1, so none at all is exactly none."""
-        levels, meta = item.views[0].levels.to(model.device), item.views[0].meta
-        clean = levels[None] / 255
+        """The attacked view. Only the change passes through the range from 0 to 1, so no change is exactly none."""
+        bgr, meta = item.views[0].bgr.to(model.device), item.views[0].meta
+        clean = bgr[None] / 255
 
         def moved(pixels: Tensor) -> Tensor:
-            return levels + 255 * (pixels - clean)[0]
+            return bgr + 255 * (pixels - clean)[0]
 
         def forward(model: Predictor, pixels: Tensor) -> Tensor:
-            return resized(model.photo_logits([[View(moved(pixels), meta)]]), item.label.shape, model.align_corners)
+            return resized(model.image_logits([[View(moved(pixels), meta)]]), item.label.shape, model.align_corners)
 
         class_pixels = self._class_pixels if attack.method == "sea-balanced" else None
         with _one_thread(model.device):
@@ -99,50 +109,63 @@ class Adversarial(Segmentation):
     def _class_pixels(self) -> Tensor:
         return torch.from_numpy(np.pad(self.label_counts().sum(0), (0, IGNORE + 1 - len(self.samples.classes))))
 
-    def summarise(self, records: Callable[[str], Record]) -> dict[str, Any]:
-        common = self.common(records, f", attacked ({self.protocol} protocol, {self.norm})", list(self.attacks))
-        sets, radii, worst = common["sets"], {}, {}
+    def summarise(self, records: Records) -> Result:
+        protocol, norm = self.options.protocol, self.options.norm
+        result = self.new_result(records, f", attacked ({protocol} protocol, {norm})", list(self.attacks))
+        result.partial |= self.attacks != attacks_of(PROTOCOLS[protocol][norm], norm)
+        result.settings["attack"] = {key: self.settings[key] for key in _SETTINGS}
+        radii, worst = {}, {}
         for radius in (f"{radius:g}" for radius in self.chosen.radii):
             counts = np.stack([records(f"{method}/{radius}")["counts"] for method in self.chosen.attacks])
             worst[radius] = counts[worst_case(counts), np.arange(counts.shape[1])]
             radii[radius] = dict(
                 mIoU=float(mean_iou(worst[radius].sum(0))),
                 image_accuracy=float(defined_mean(pixel_accuracy(counts).min(0))),
-                attacks={method: sets[f"{method}/{radius}"]["mIoU"] for method in self.chosen.attacks},
+                attacks={method: result.sets[f"{method}/{radius}"]["mIoU"] for method in self.chosen.attacks},
             )
-        each = {f"radius {radius}": mean_iou(resampled_sums(counts)) for radius, counts in worst.items()}
-        singles = {name: mean_iou(resampled_sums(records(name)["counts"])) for name in self.sets}
-        scores = dict(mIoU=np.mean(list(each.values()), 0), clean_mIoU=singles.pop("clean"))
-        if self.protocol == "semsegbench":
-            scores = dict(ReM=np.min(list(singles.values()), 0), **scores)
-        by_radius = np.stack(list(worst.values()))
-        common["settings"]["attack"] = self.recipe
-        return {
-            **headline(scores, each | singles),
-            **self.mean_scores([sets[name] for name in self.attacks]),
-            "aAcc": float(pixel_accuracy(by_radius.sum(1)).mean()),
-            "IoU": self.by_class(defined_mean(class_iou(by_radius.sum(1)))),
-            **self.errors(map(records, self.attacks)),
-            "radii": radii,
-            **common,
-            "protocol": self.protocol,
-            "partial": common["partial"] or self.chosen != PROTOCOLS[self.protocol][self.norm],
-            "photos": self.photo_columns(
-                mIoU=mean_iou(by_radius).mean(0),
-                aAcc=pixel_accuracy(by_radius).mean(0),
-                clean_mIoU=mean_iou(records("clean")["counts"]),
-            ),
-        }
+        result.details["radii"] = radii
+        by_radius = {f"radius {radius}": mean_iou(resampled_sums(counts)) for radius, counts in worst.items()}
+        by_set = {name: mean_iou(resampled_sums(records(name)["counts"])) for name in self.sets}
+        scores = dict(mIoU=np.mean(list(by_radius.values()), 0), clean_mIoU=by_set.pop("clean"))
+        if protocol == "semsegbench":
+            scores = dict(ReM=np.min(list(by_set.values()), 0), **scores)
+        result.scores = labelled(scores)
 
-    def table(self, entry: Mapping[str, Any]) -> str:
-        rows = [
-            [radius, *row["attacks"].values(), row["mIoU"], row["image_accuracy"]]
-            for radius, row in entry["radii"].items()
-        ]
-        table = grid(["radius, of 255", *self.chosen.attacks, "worst case", "its accuracy"], rows)
-        return (
-            f"{table}\nmIoU is the worst case, which takes each image's strongest attack, as the mean over the radii."
+        counts = np.stack(list(worst.values()))  # (radii, images, 3, classes)
+        overall = self.mean_scores([result.sets[name] for name in self.attacks])
+        overall["aAcc"] = float(pixel_accuracy(counts.sum(1)).mean())
+        overall["IoU"] = self.by_class(defined_mean(class_iou(counts.sum(1))))
+        self.add_details(
+            result,
+            overall,
+            map(records, self.attacks),
+            mIoU=mean_iou(counts).mean(0),
+            aAcc=pixel_accuracy(counts).mean(0),
+            clean_mIoU=mean_iou(records("clean")["counts"]),
         )
+        present(result, by_radius | by_set)
+        return result
+
+
+def present(result: Result, parts: Mapping[str, Any]) -> None:
+    """Add the tables and texts for a result's `radii`. `parts` holds the resampled mIoU of each radius and set."""
+    radii, attack = result.details["radii"], result.settings["attack"]
+    result.scores["mIoU"].label = "attacked mIoU"
+    columns = {
+        radius: {method: parts[f"{method}/{radius}"] for method in row["attacks"]} | {"worst case": row["mIoU"]}
+        for radius, row in radii.items()
+    }
+    clean, caption = result.scores["clean_mIoU"].value, "A radius is in grey levels, of which a pixel has 255."
+    result.curves.append(Curves("mIoU", "attack", "radius", columns, clean, caption))
+    worst = {
+        "worst-case mIoU": {f"radius {radius}": parts[f"radius {radius}"] for radius in radii},
+        "worst-case accuracy": {f"radius {radius}": row["image_accuracy"] for radius, row in radii.items()},
+    }
+    result.breakdowns += [Breakdown("radius", worst), Breakdown("class", dict(IoU=result.details["IoU"]))]
+    result.facts.append(", ".join(f"{name} with {steps} steps" for name, steps in attack["steps"].items()))
+    result.facts.append(f"{attack['norm']} radius {', '.join(radii)} of 255")
+    result.notes.append("The attacked mIoU takes each image's strongest attack, and is the mean over the radii.")
+    result.notes.append("The confidence metrics are means over the attacked sets.")
 
 
 @contextmanager

@@ -1,61 +1,68 @@
-"""Photos as they are, as a whole and by their conditions, such as fog or night."""
+"""Images as they are, as a whole and by their conditions, such as fog or night."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from mmengine.config import Config
 
-from mmseg_tapadl.benchmarks import confidence
-from mmseg_tapadl.benchmarks.base import Options, Record
-from mmseg_tapadl.benchmarks.intervals import headline, resampled_sums
+from mmseg_tapadl.benchmarks.base import Benchmark, Records
+from mmseg_tapadl.benchmarks.confidence import calibration_by
+from mmseg_tapadl.benchmarks.intervals import resampled_sums
 from mmseg_tapadl.benchmarks.iou import defined_mean, mean_iou, pixel_accuracy
+from mmseg_tapadl.benchmarks.result import Breakdown, Result, columns_of, labelled
 from mmseg_tapadl.benchmarks.segmentation.base import Segmentation, cityscapes_for_acdc
 from mmseg_tapadl.datasets.conditions import UNKNOWN
 from mmseg_tapadl.errors import InputError
-from mmseg_tapadl.text import grid
-
-_RANKING = {key: confidence.NAMES.get(key, key) for key in confidence.RANKING}
 
 
 class Clean(Segmentation):
-    """The config's test set. `mIoU` pools the pixels of all images, and `mean_mIoU` is the mean over conditions."""
+    """The config's test set, as the one set `clean` or as a set for each condition.
 
-    def __init__(self, cfg: Config, options: Options, kind: str = "") -> None:
-        super().__init__(cfg, options, kind or cityscapes_for_acdc(cfg))
+    `mIoU` pools the pixels of all images, and `mean_mIoU` is the mean over the conditions.
+    """
+
+    def __init__(self, cfg: Config, options: Benchmark.Options, street_set: str = "") -> None:
+        super().__init__(cfg, options, street_set or cityscapes_for_acdc(cfg))
         self.sets = dict(self.samples.conditions) or dict(clean=range(len(self.samples)))
-        self._unknown = UNKNOWN if self.samples.kind == "acdc" else None
         for name in self.sets.keys() & {"mIoU", "mean_mIoU"}:
             raise InputError(f"{name} is the name of a score. Give that condition another name.")
 
-    def summarise(self, records: Callable[[str], Record]) -> dict[str, Any]:
-        common, parts = self.common(records), [records(name) for name in self.sets]
-        counts = np.zeros((len(self.samples), len(parts), *parts[0]["counts"].shape[1:]), np.int64)
-        for column, (indices, part) in enumerate(zip(self.sets.values(), parts, strict=True)):
-            counts[list(indices), column] = part["counts"]
-        sums, by_photo = resampled_sums(counts), counts.sum(1)
-        rows = {key: np.concatenate([part[key] for part in parts]) for key in ("counts", "bins")}
-        pooled = self.scores(dict(rows, levels=np.sum([part["levels"] for part in parts], 0)))
-        found = {key: pooled[key] for key in ("aAcc", *confidence.METRICS, "IoU")} | self.errors(parts)
-        scores, each = dict(mIoU=mean_iou(sums.sum(1))), {}
-        if self.samples.conditions:
-            each = dict(zip(self.sets, mean_iou(sums).T, strict=True))  # NaN where a resample lacks a condition
-            found["conditions"] = {name: common["sets"][name]["mIoU"] for name in self.sets if name != self._unknown}
-            if self._unknown not in self.sets:
-                scores["mean_mIoU"] = defined_mean(np.array(list(each.values())))
-        photos = self.photo_columns(mIoU=mean_iou(by_photo), aAcc=pixel_accuracy(by_photo))
-        return headline(scores, each) | found | common | dict(photos=photos)
+    def per_image(self, records: Records, key: str) -> np.ndarray:
+        """One array of the records, with a row for each image in the data set's order."""
+        order = np.argsort(np.concatenate([list(indices) for indices in self.sets.values()]))
+        return np.concatenate([records(name)[key] for name in self.sets])[order]
 
-    def table(self, entry: Mapping[str, Any]) -> str:
-        conditions = entry["sets"] if "conditions" in entry else {}
-        columns = [*conditions.values(), dict(entry, images=entry["dataset"]["images"])]
-        rows = [
-            [name, *(column["IoU"][name] for column in columns), entry["precision"][name], entry["recall"][name]]
-            for name in entry["IoU"]
-        ]
-        totals = dict(mIoU="mIoU", aAcc="pixel accuracy", ECE="calibration error", **_RANKING, images="images")
-        rows += [[title, *(column[key] for column in columns), "", ""] for key, title in totals.items()]
-        table = grid(["class", *(f"{name} IoU" for name in conditions), "IoU", "precision", "recall"], rows)
-        if self._unknown in conditions:
-            return f"{table}\nmIoU pools all images. A flat folder does not say which condition a frame shows."
-        return f"{table}\nmIoU pools all images, and mean_mIoU is the mean over conditions." if conditions else table
+    def summarise(self, records: Records) -> Result:
+        result, by_set = self.new_result(records), [records(name) for name in self.sets]
+        counts = self.per_image(records, "counts")
+        result.scores = labelled(dict(mIoU=mean_iou(resampled_sums(counts))))
+        pooled = {key: np.concatenate([record[key] for record in by_set]) for key in ("counts", "bins")}
+        overall = self.scores(dict(pooled, levels=np.sum([record["levels"] for record in by_set], 0)))
+        self.add_details(result, overall, by_set, mIoU=mean_iou(counts), aAcc=pixel_accuracy(counts))
+        parts = {}
+        if self.samples.conditions:
+            unknown = UNKNOWN if self.samples.kind == "acdc" else None  # a flat folder of ACDC names no condition
+            for name, indices in self.sets.items():
+                own = np.isin(np.arange(len(counts)), indices)[:, None, None]
+                parts[name] = mean_iou(resampled_sums(counts * own))  # NaN where a resample lacks the condition
+            result.details["conditions"] = {name: result.sets[name]["mIoU"] for name in self.sets if name != unknown}
+            if unknown not in self.sets:
+                result.scores |= labelled(dict(mean_mIoU=defined_mean(np.array(list(parts.values())))))
+        present(result, parts)
+        return result
+
+
+def present(result: Result, parts: Mapping[str, Any]) -> None:
+    """Add the tables and texts for a result's classes and conditions. `parts` holds each condition's resampled mIoU."""
+    details, conditions = result.details, {name: result.sets[name] for name in result.details.get("conditions", ())}
+    columns = {key: details[key] for key in ("IoU", "precision", "recall") if key in details}
+    columns |= {f"{name} IoU": scores["IoU"] for name, scores in conditions.items()}
+    result.breakdowns.append(Breakdown("class", columns))
+    if "conditions" in details:
+        result.scores["mIoU"].label = "pooled mIoU"
+        result.notes.append("The pooled mIoU counts the pixels of all images together.")
+    if conditions:
+        columns = dict(mIoU={name: parts[name] for name in conditions}) | columns_of(conditions, ("aAcc",))
+        result.breakdowns += [Breakdown("condition", columns), *calibration_by("condition", conditions)]
+        result.facts.append(", ".join(f"{scores['images']} in {name}" for name, scores in conditions.items()))

@@ -1,6 +1,7 @@
 """Any data set under the corruptions of Cityscapes-C."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,75 +9,94 @@ from typing import Any
 import numpy as np
 from mmengine.config import Config
 
-from mmseg_tapadl.benchmarks.base import Options, Record
-from mmseg_tapadl.benchmarks.entry import full_score
-from mmseg_tapadl.benchmarks.intervals import headline, percentiles, resampled_sums
-from mmseg_tapadl.benchmarks.iou import class_iou, defined_mean, mean_iou, percent, pixel_accuracy
+from mmseg_tapadl.benchmarks import corruption_grid
+from mmseg_tapadl.benchmarks.base import Records
+from mmseg_tapadl.benchmarks.corruption_grid import CORRUPTION_SETTINGS, CorruptionOptions
+from mmseg_tapadl.benchmarks.intervals import resampled_sums
+from mmseg_tapadl.benchmarks.iou import class_iou, mean_iou, percent, pixel_accuracy
+from mmseg_tapadl.benchmarks.options import flag, option
+from mmseg_tapadl.benchmarks.result import Breakdown, Result, labelled
 from mmseg_tapadl.benchmarks.segmentation.base import Segmentation, cityscapes_for_acdc
-from mmseg_tapadl.benchmarks.segmentation.degradation import degradation
 from mmseg_tapadl.corruptions import PROTOCOLS, choose_sets, corrupt_once, protocol_mean
-from mmseg_tapadl.corruptions.quick import QUICK, SHARE, carried_over, deal
+from mmseg_tapadl.corruptions.protocols import QUICK, SHARE, assign_sets, corruption_means, named_sets, ratio_estimate
 from mmseg_tapadl.datasets.samples import change_photo
 from mmseg_tapadl.datasets.stored import check_sources, find_stored, read_manifest
 from mmseg_tapadl.description import digest, file_hash
 from mmseg_tapadl.errors import InputError, check_choice
-from mmseg_tapadl.text import grid
-
-_RECIPE = ("seed", "channel_order")
-_DEAL = ("share", "draw")
+from mmseg_tapadl.text import cell
 
 
 class Corrupted(Segmentation):
-    """The sets are `clean` and `<corruption>/<severity>`. A photo is corrupted at its own size, before any resize.
+    """The config's test set as the sets `clean` and `<corruption>/<severity>`, corrupted before any resize.
 
-    Under the quick protocol, each corrupted set holds a share of the photos, and its mIoU is an estimate for all.
+    With `avoid_acdc`, a config that tests on ACDC is scored on Cityscapes. Under the quick protocol, each corrupted
+    set holds a share of the images, and its mIoU is an estimate for all of them.
     """
 
-    accepts = (*Segmentation.accepts, *_RECIPE, "protocol", "corruptions", "severities", "stored", "reference", *_DEAL)
+    @dataclass(frozen=True)
+    class Options(CorruptionOptions, Segmentation.Options):
+        share: float | None = option(None, f"of the sets that --protocol quick shows each image (default: {SHARE})")
+        draw: int | None = option(None, "another random assignment of quick's sets (default: 0)", least=0)
+        stored: Path | None = option(None, "read PATH/<corruption>/<severity>/ in place of corrupting", selects=True)
+        reference: Path | None = option(None, "another model's results.json, for CD and rCD", selects=True)
 
-    def __init__(self, cfg: Config, options: Options, kind: str = "") -> None:
-        self.protocol = options.protocol or "paper"
-        check_choice("protocol", self.protocol, (*PROTOCOLS, QUICK))
-        self.whole = "paper" if self.protocol == QUICK else self.protocol
-        self.chosen = choose_sets(self.whole, options.corruptions, options.severities)
-        super().__init__(cfg, options, kind)
-        self.corrupted = [f"{name}/{level}" for name, levels in self.chosen.items() for level in levels]
-        self.sets = dict.fromkeys(["clean", *self.corrupted], range(len(self.samples)))
-        self.recipe = dict(seed=options.seed or 0, channel_order=options.channel_order or "bgr")
-        if self.protocol == QUICK:
-            self.recipe |= dict(share=SHARE if options.share is None else options.share, draw=options.draw or 0)
-            self.sets |= deal(self.corrupted, len(self.samples), *map(self.recipe.__getitem__, _DEAL))
-        elif options.share is not None or options.draw is not None:
+    options: Options
+    slow_to_load = changes_images = True
+
+    def __init__(self, cfg: Config, options: Options, avoid_acdc: bool = False) -> None:
+        protocol = options.protocol or "paper"
+        check_choice("--protocol", protocol, (*PROTOCOLS, QUICK))
+        self.quick = protocol == QUICK
+        if not self.quick and (options.share is not None or options.draw is not None):
             raise InputError("--share and --draw belong to the quick protocol. Add --protocol quick.")
+        self.full_protocol = "paper" if self.quick else protocol
+        self.chosen = choose_sets(self.full_protocol, options.corruptions, options.severities)
+        super().__init__(cfg, options, cityscapes_for_acdc(cfg) if avoid_acdc else "")
+        self.corrupted, self.reference_path = named_sets(self.chosen), options.reference
+        self.sets = dict.fromkeys(["clean", *self.corrupted], range(len(self.samples)))
+        self.settings |= dict(protocol=protocol, seed=options.seed or 0, channel_order=options.channel_order or "bgr")
+        if self.quick:
+            sampling: dict = dict(share=SHARE if options.share is None else options.share, draw=options.draw or 0)
+            self.sets |= assign_sets(list(self.corrupted), len(self.samples), **sampling)
+            self.settings |= sampling
         self.stored: dict[str, list[Path]] = {}
         self.origin: dict[str, Any] = {}  # of a stored copy
         if options.stored:
-            self._open_copy(Path(options.stored))
+            self._open_copy(options.stored)
 
     def _open_copy(self, root: Path) -> None:
-        """A copy's seed and channel order are its own. Someone else's is known by its files."""
+        """A copy's seed and channel order are its own. Someone else's copy is known by its files."""
         if manifest := read_manifest(root):
             check_sources(root, manifest, self.samples)
-        for key in _RECIPE:
-            asked, self.recipe[key] = getattr(self.options, key), manifest[key] if manifest else None
-            if asked not in (None, self.recipe[key]):
-                raise InputError(f"--{key.replace('_', '-')} {asked} cannot change the stored copy {root}. Drop one.")
+        for key in CORRUPTION_SETTINGS:
+            self.settings[key] = manifest[key] if manifest else None
+            if (asked := getattr(self.options, key)) not in (None, self.settings[key]):
+                raise InputError(f"{flag(key)} {asked} cannot change the stored copy {root}. Drop one.")
         self.origin = dict(stored=dict(root=str(root), library=manifest["library"] if manifest else None))
-        for name, levels in self.chosen.items():
-            self.stored |= {f"{name}/{level}": find_stored(root, name, level, self.samples) for level in levels}
+        self.stored = {name: find_stored(root, *pair, self.samples) for name, pair in self.corrupted.items()}
         if not manifest:  # reading a whole copy, some 100 GB, to hash it would double the work
             sizes = {name: [path.stat().st_size for path in paths] for name, paths in self.stored.items()}
-            self.recipe["stored"] = digest([sizes, {name: file_hash(paths[0]) for name, paths in self.stored.items()}])
+            first_files = {name: file_hash(paths[0]) for name, paths in self.stored.items()}
+            self.settings["stored"] = digest([sizes, first_files])
 
     def group(self, name: str) -> str:
-        return name.partition("/")[0]
+        return corruption_grid.group_of(name)
 
-    def identity(self, name: str) -> dict[str, Any]:
-        identity = super().identity(name)
+    def set_identity(self, name: str) -> dict[str, Any]:
+        identity = super().set_identity(name) | dict.fromkeys(("protocol", "share", "draw", "stored"))
+        if name == "clean":
+            return identity | dict.fromkeys(CORRUPTION_SETTINGS) | dict(benchmark="Clean")
         if name in self.stored:
-            stamps = [(file.st_size, file.st_mtime_ns) for file in map(Path.stat, self.stored[name])]
-            return dict(identity, stored=digest(stamps))
-        return identity if name == "clean" else identity | self.recipe
+            identity["stored"] = digest(
+                [(file.st_size, file.st_mtime_ns) for file in map(Path.stat, self.stored[name])]
+            )
+        return identity
+
+    def picture_origin(self, name: str) -> Any:
+        origin = super().picture_origin(name)
+        if name in self.stored:  # whose stamps depend on --max-images
+            origin[-1]["stored"] = self.origin["stored"]
+        return origin
 
     def photo(self, name: str, index: int) -> dict:
         if name in self.stored:
@@ -84,116 +104,116 @@ class Corrupted(Segmentation):
         state = self.samples.photo(index)
         if name == "clean":
             return state
-        (corruption, severity), recipe = name.split("/"), {key: self.recipe[key] for key in _RECIPE}
-        change = partial(corrupt_once, name=state["img_path"], corruption=corruption, severity=int(severity), **recipe)
+        (corruption, severity), settings = (
+            self.corrupted[name],
+            {key: self.settings[key] for key in CORRUPTION_SETTINGS},
+        )
+        change = partial(corrupt_once, name=state["img_path"], corruption=corruption, severity=severity, **settings)
         return change_photo(state, change)
 
-    def summarise(self, records: Callable[[str], Record]) -> dict[str, Any]:
-        how = "quick estimate" if self.protocol == QUICK else f"{self.protocol} protocol"
-        common = self.common(records, f", corrupted ({how})", self.corrupted)
-        common["settings"] |= self.recipe | self.origin
-        common["partial"] |= self.chosen != PROTOCOLS[self.whole]
-        sets = common["sets"]
-
+    def summarise(self, records: Records) -> Result:
+        how = "quick estimate" if self.quick else f"{self.full_protocol} protocol"
+        result = self.new_result(records, f", corrupted ({how})", list(self.corrupted))
+        result.settings |= self.origin
+        result.partial |= self.chosen != PROTOCOLS[self.full_protocol]
         counts = {name: records(name)["counts"] for name in self.sets}
-        resampled = self._resampled(counts)
-        for name in self.corrupted if self.protocol == QUICK else ():
-            sets[name] |= dict(mIoU=float(resampled[name][0]), own_mIoU=sets[name]["mIoU"])
-        by_severity = {name: [resampled[f"{name}/{level}"] for level in levels] for name, levels in self.chosen.items()}
-        each = {name: np.mean(values, axis=0) for name, values in by_severity.items()}
-        clean, mean = resampled["clean"], protocol_mean(by_severity)
-        scores = dict(mIoU=mean, clean_mIoU=clean)
-        scores |= (
-            dict(mPC=mean, rPC=percent(mean, clean))
-            if self.protocol == "imagenet-c"
-            else dict(retention=percent(mean, clean))
-        )
-        corruptions = {
-            name: dict(
-                self.mean_scores([sets[f"{name}/{level}"] for level in levels]),
-                mIoU=float(each[name][0]),
-                severities={str(level): sets[f"{name}/{level}"]["mIoU"] for level in levels},
-            )
-            for name, levels in self.chosen.items()
-        }
-        overall = self.mean_scores(list(corruptions.values()))
-        if reference := self.reference:
-            for key, values in degradation(clean, each, reference).items():
-                scores[key] = np.mean(list(values.values()), axis=0)
-                for name, value in values.items():
-                    corruptions[name][key] = float(value[0])
-            common["settings"]["reference"] = {key: reference["model"][key] for key in ("name", "weights_sha256")}
-        if self.protocol == QUICK:
-            overall["IoU"] = self._estimated_iou(counts)
-            common["estimate"] = dict(interval=[clean[0] * end / 100 for end in percentiles(scores["retention"][1:])])
-        labelled = self.by_class(counts["clean"][:, 1].sum(0))
-        drops = {name: iou - overall["IoU"][name] for name, iou in sets["clean"]["IoU"].items() if labelled[name]}
-        return {
-            **headline(scores, each),
-            **overall,
-            **self.errors(map(records, self.corrupted)),
-            "class_drops": dict(sorted(drops.items(), key=lambda pair: -pair[1])),
-            "corruptions": corruptions,
-            **common,
-            "protocol": self.protocol,
-            "photos": self.photo_columns(
-                mIoU=self._by_photo(mean_iou, counts),
-                aAcc=self._by_photo(pixel_accuracy, counts),
-                clean_mIoU=mean_iou(counts["clean"]),
-            ),
-        }
+        clean = self._resampled("clean", counts["clean"])
+        by_set = {name: self._resampled(name, counts[name]) for name in self.corrupted}
+        if self.quick:
+            by_set = {name: self._estimate(name, own, counts["clean"], clean) for name, own in by_set.items()}
+            for name, values in by_set.items():
+                result.sets[name] |= dict(mIoU=float(values[0]), own_mIoU=result.sets[name]["mIoU"])
 
-    def _of_all(self, name: str, values: np.ndarray, missing: float) -> np.ndarray:
-        """A set's rows among those of all photos."""
+        parts, mean = corruption_means(by_set), protocol_mean(by_set)
+        rows = corruption_grid.by_corruption(self.chosen, result.sets, "mIoU", self.mean_scores)
+        overall = self.mean_scores(list(rows.values()))
+        kept = percent(mean, clean)
+        scores = dict(mIoU=mean, clean_mIoU=clean)
+        scores |= dict(mPC=mean, rPC=kept) if self.full_protocol == "imagenet-c" else dict(retention=kept)
+        for name, row in rows.items():
+            row["mIoU"] = float(parts[name][0])
+        if self.reference:
+            for key, ratios in degradation(clean, parts, self.reference["resamples"]).items():
+                scores[key] = np.mean(list(ratios.values()), axis=0)
+                for name, values in ratios.items():
+                    rows[name][key] = float(values[0])
+            result.settings["reference"] = {key: self.reference["model"][key] for key in ("name", "weights_sha256")}
+        result.scores = labelled(scores)
+        if self.quick:
+            overall["IoU"] = self._estimated_iou(counts)
+            result.details["estimate"] = dict(
+                interval=[clean[0] * end / 100 for end in result.scores["retention"].interval]
+            )
+
+        pixels = self.by_class(counts["clean"][:, 1].sum(0))
+        drops = {name: iou - overall["IoU"][name] for name, iou in result.sets["clean"]["IoU"].items() if pixels[name]}
+        result.details.update(corruptions=rows, class_drops=dict(sorted(drops.items(), key=lambda pair: -pair[1])))
+        self.add_details(
+            result,
+            overall,
+            map(records, self.corrupted),
+            mIoU=self._by_image(mean_iou, counts),
+            aAcc=self._by_image(pixel_accuracy, counts),
+            clean_mIoU=mean_iou(counts["clean"]),
+        )
+        present(result, parts)
+        return result
+
+    def _among_all(self, name: str, values: np.ndarray, missing: float) -> np.ndarray:
+        """A set's rows among those of all images."""
         rows = np.full((len(self.samples), *values.shape[1:]), missing, float)
         rows[list(self.sets[name])] = values
         return rows
 
-    def _resampled(self, counts: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """Each set's mIoU, and then that on each resample of the photos."""
+    def _resampled(self, name: str, counts: np.ndarray) -> np.ndarray:
+        """The mIoU of a set's images, and then that on each resample of all images."""
+        return mean_iou(resampled_sums(self._among_all(name, counts, 0)))
 
-        def miou(name: str, rows: np.ndarray) -> np.ndarray:
-            return mean_iou(resampled_sums(self._of_all(name, rows, 0)))
+    def _by_image(self, score: Callable[[np.ndarray], np.ndarray], counts: Mapping[str, np.ndarray]) -> np.ndarray:
+        return protocol_mean({name: self._among_all(name, score(counts[name]), np.nan) for name in self.corrupted})
 
-        found = {name: miou(name, rows) for name, rows in counts.items()}
-        for name in self.corrupted if self.protocol == QUICK else ():
-            pair = np.array([found[name], miou(name, counts["clean"][list(self.sets[name])])])
-            own, clean = np.where(np.isnan(pair), pair[:, :1], pair)  # a resample may lack all photos of a set
-            found[name] = carried_over(own, clean, found["clean"])
-        return found
+    def _estimate(self, name: str, own: np.ndarray, clean_counts: np.ndarray, clean: np.ndarray) -> np.ndarray:
+        """A quick set's resampled mIoU on all images, from that on its `own`."""
+        pair = np.array([own, self._resampled(name, clean_counts[list(self.sets[name])])])
+        own, own_clean = np.where(np.isnan(pair), pair[:, :1], pair)  # a resample may lack all images of a set
+        return ratio_estimate(own, own_clean, clean)
 
     def _estimated_iou(self, counts: Mapping[str, np.ndarray]) -> dict[str, float]:
-        """Each class keeps the share of its clean IoU that it keeps on the sets' own photos."""
+        """Each class keeps the share of its clean IoU that it keeps on the quick sets' own images."""
         by_set = {}
         for name in self.corrupted:
             pair = np.array([counts[name].sum(0), counts["clean"][list(self.sets[name])].sum(0)])
             by_set[name] = np.where(pair[0, 1] > 0, class_iou(pair), np.nan)  # where the class is labelled
-        own, clean = self._mean(by_set)
-        return self.by_class(carried_over(own, clean, class_iou(counts["clean"].sum(0))))
-
-    def _by_photo(self, score: Callable[[np.ndarray], np.ndarray], counts: Mapping[str, np.ndarray]) -> np.ndarray:
-        return self._mean({name: self._of_all(name, score(counts[name]), np.nan) for name in self.corrupted})
-
-    def _mean(self, by_set: Mapping[str, np.ndarray]) -> np.ndarray:
-        """Over severities and then corruptions, as far as they have a value."""
-        each = [np.array([by_set[f"{name}/{level}"] for level in levels]) for name, levels in self.chosen.items()]
-        return defined_mean(np.array([defined_mean(values) for values in each]))
-
-    def table(self, entry: Mapping[str, Any]) -> str:
-        levels = [str(level) for level in sorted(set().union(*self.chosen.values()))]
-        keys = ["mIoU", "ECE", "AUROC", *(("CD", "rCD") if "CD" in entry else ())]
-        named = {"clean": entry["sets"]["clean"], **entry["corruptions"], "mean": entry}
-        rows = [
-            [name, *(row.get("severities", {}).get(level, "") for level in levels), *(row.get(key, "") for key in keys)]
-            for name, row in named.items()
-        ]
-        drops = ", ".join(f"{name} {drop:.1f}" for name, drop in list(entry["class_drops"].items())[:5])
-        lines = [grid(["corruption", *levels, *keys], rows), f"Largest drops in IoU: {drops}"]
-        return "\n".join([*lines, full_score(entry)] if "estimate" in entry else lines)
+        own, clean = protocol_mean(by_set)
+        return self.by_class(ratio_estimate(own, clean, class_iou(counts["clean"].sum(0))))
 
 
-class CityscapesC(Corrupted):
-    """The same, except that a config which tests on ACDC is scored on Cityscapes."""
+def degradation(
+    clean: np.ndarray, corrupted: Mapping[str, np.ndarray], reference: Mapping[str, Any]
+) -> dict[str, dict[str, np.ndarray]]:
+    """Kamann and Rother's `CD` and `rCD` for each corruption, from two models' mIoU as a mean over the severities.
 
-    def __init__(self, cfg: Config, options: Options) -> None:
-        super().__init__(cfg, options, cityscapes_for_acdc(cfg))
+    With D = 100 − mIoU, CD = ΣD / ΣD_ref and rCD = Σ(D − D_clean) / Σ(D_ref − D_ref,clean). The sums run over the
+    same severities, so their means give the same ratios.
+    """
+    other = {name: np.array(values, float) for name, values in reference.items()}
+    return dict(
+        CD={name: percent(100 - own, 100 - other[name]) for name, own in corrupted.items()},
+        rCD={name: percent(clean - own, other["clean_mIoU"] - other[name]) for name, own in corrupted.items()},
+    )
+
+
+def present(result: Result, parts: Mapping[str, Any]) -> None:
+    """Add the tables and texts for a result's corruptions and classes."""
+    corruption_grid.present(result, parts)
+    drops, caption = result.details["class_drops"], "The clean IoU minus its mean under the corruptions."
+    result.breakdowns.append(Breakdown("class", {"drop in IoU": drops}, caption, lower_is_better=True))
+    if reference := result.settings.get("reference"):
+        result.notes.append(f"CD and rCD are relative to {reference['name']}.")
+    if estimate := result.details.get("estimate"):
+        for key, score in result.scores.items():
+            score.estimated = key != "clean_mIoU"
+        result.notes.append(
+            "On these images, the full protocol's mIoU lies between {} and {}, at 95% confidence. The other intervals "
+            "also cover the choice of images.".format(*map(cell, estimate["interval"]))
+        )

@@ -1,6 +1,5 @@
 """How likely a model finds the labels at each temperature, from which `calibrate` takes the best."""
 
-from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from scipy.interpolate import CubicSpline
 
-from mmseg_tapadl.benchmarks.base import Record
+from mmseg_tapadl.benchmarks.base import Record, Records
 from mmseg_tapadl.benchmarks.segmentation.clean import Clean
 from mmseg_tapadl.datasets.images import IGNORE
 from mmseg_tapadl.errors import InputError
@@ -21,27 +20,27 @@ LIMITS = 2.0 ** _POWERS[[0, -1]]
 
 
 class Likelihood(Clean):
-    """An image's record is its summed cross-entropy at each temperature, on the pixels whose confidence is scored."""
+    """Clean data, on which an image's record is its summed cross-entropy at each temperature.
+
+    It counts the pixels whose confidence is scored.
+    """
 
     pooled = ()
     costly = True
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.batch_size = 1
+        self.batch_size, self.settings["powers"] = 1, _POWERS
 
     def check_model(self, model: Predictor) -> None:
         if not model.has_confidence:
             raise InputError(f"{model.name} gives no probabilities, so it has no temperature to fit.")
         super().check_model(model)
 
-    def identity(self, name: str) -> dict[str, Any]:
-        return dict(super().identity(name), powers=_POWERS)
-
     @torch.no_grad()
     def score(self, model: Predictor, name: str, items: list) -> list[Record]:
         (item,) = items
-        logits = sampled(model.photo_logits([item.views])[0], item.label.shape, STRIDE, model.align_corners)
+        logits = sampled(model.image_logits([item.views])[0], item.label.shape, STRIDE, model.align_corners)
         labels = item.label[None, ::STRIDE, ::STRIDE].to(logits.device, torch.int64)
         losses = [
             F.cross_entropy(logits[None] / 2**power, labels, ignore_index=IGNORE, reduction="none")
@@ -52,10 +51,8 @@ class Likelihood(Clean):
             raise InputError(f"The model's output for {self.samples.infos[item.index]['name']} is not finite.")
         return [dict(losses=sums, pixels=np.array(int((labels != IGNORE).sum())))]
 
-    def pool(self, first: Record, second: Record) -> Record:
-        return {}
-
-    def summarise(self, records: Callable[[str], Record]) -> dict[str, Any]:
+    def fit(self, records: Records) -> dict[str, float]:
+        """The best `temperature`, and the mean cross-entropy without and with it."""
         losses, pixels = (sum(records(name)[key].sum(0) for name in self.sets) for key in ("losses", "pixels"))
         if not pixels:
             raise InputError(
@@ -64,10 +61,3 @@ class Likelihood(Clean):
         curve, powers = CubicSpline(_POWERS, losses / pixels), np.linspace(_POWERS[0], _POWERS[-1], 80001)
         best = powers[curve(powers).argmin()]
         return dict(temperature=round(float(2**best), 4), loss_before=float(curve(0)), loss_after=float(curve(best)))
-
-    def table(self, entry: Mapping[str, Any]) -> str:
-        limit = " That is the end of the range that is tried." * (entry["temperature"] in LIMITS)
-        text = (
-            "The temperature is {temperature:g}.{} The cross-entropy goes from {loss_before:.4f} to {loss_after:.4f}."
-        )
-        return text.format(limit, **entry)

@@ -1,25 +1,21 @@
 """The section for a folder that `mmseg-tapadl attention` wrote."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.evaluation.report.parts import Block, Picture, Section, address
 from mmseg_tapadl.evaluation.report.table import Table
+from mmseg_tapadl.files import versioned_json
 
-VERSIONS = (1, 2)
+VERSION = 2
 FILE_NAME = "attention.json"
 _ON_PHOTOS = ("received.png", "points.png", "pooling.png", "masks.png")  # version 1 does not say which
 _MAX_BYTES = 32 * 2**20  # of each file
 
 
 def attention_section(path: Path, title: str, photos: bool) -> Section:
-    content = _read(path)
-    try:
-        record = json.loads(content)
-        if record["version"] not in VERSIONS:
-            raise InputError(f"{path} has format version {record['version']}, which is unknown. Upgrade mmseg-tapadl.")
+    with versioned_json(path, VERSION, "Run `mmseg-tapadl attention` again.", _read(path)) as record:
         columns = [_checked(name, str) for name in _checked(record["table"]["columns"], list)]
         rows = [[_checked(cell, str | int | float | None) for cell in row] for row in record["table"]["rows"]]
         table = Table("statistics", "Statistics", columns, rows, digits=3)
@@ -32,13 +28,9 @@ def attention_section(path: Path, title: str, photos: bool) -> Section:
             else:
                 blocks.append(Block(heading, caption, pictures=[Picture(_png(path, name), heading)], layout="wide"))
         if left_out:
-            blocks.append(Block("Figures with photos", f"A report with --photos adds these: {'; '.join(left_out)}."))
-    except InputError:
-        raise
-    except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
-        raise InputError(
-            f"{path} is not as `mmseg-tapadl attention` writes it ({type(error).__name__}: {error}). Run that again."
-        ) from None
+            blocks.append(
+                Block("Figures with images of the data", f"A report with --photos adds these: {'; '.join(left_out)}.")
+            )
     return Section(title, [], [], blocks)
 
 

@@ -1,18 +1,35 @@
-"""Which classes and photos fail: confusion, each photo's scores, where each of two models wins, and the worst."""
+"""Where a segmentor fails: its reliability, its confusion, each image's scores, and the worst images.
+
+Each part is left out for a run whose entry lacks it.
+"""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 from matplotlib import colormaps
 
+from mmseg_tapadl.evaluation.report import plots
 from mmseg_tapadl.evaluation.report.parts import Block, HeatMap, Key, Picture, colour_scale, heat_cell
 from mmseg_tapadl.evaluation.report.runs import Run
-from mmseg_tapadl.evaluation.report.summary import score_name
 from mmseg_tapadl.evaluation.report.table import Cell, Estimate, Table
 from mmseg_tapadl.evaluation.results import picture
 
 _MOST_CLASSES = 40  # in a drawn matrix
 _WINS = 10
+
+
+def reliability(runs: Sequence[Run]) -> Iterator[Block]:
+    if not (runs := [run for run in runs if any(run.entry.get("reliability", {}).get("share", ()))]):
+        return
+    bins: list[list[Cell]] = [
+        [run.label, *row]
+        for run in runs
+        for row in zip(*(run.entry["reliability"][key] for key in ("confidence", "accuracy", "share")), strict=True)
+        if row[-1]
+    ]
+    table = Table("reliability", "Reliability", ["Model", "Confidence", "Accuracy", "Share of the pixels"], bins)
+    caption = "A model below the diagonal is too sure of itself. A mark's area grows with its share of the pixels."
+    yield plots.block("Reliability", caption, runs, plots.reliability(runs), [table])
 
 
 def confusion(runs: Sequence[Run]) -> Iterator[Block]:
@@ -68,8 +85,8 @@ def _matrix(run: Run, counts: np.ndarray) -> HeatMap:
     return HeatMap(title, columns, rows, colour_scale(colours), ("0", "100"), "% of the label", "label ↓ predicted →")
 
 
-def photos(runs: Sequence[Run]) -> Iterator[Block]:
-    """A row for each photo, and for each other model the photos where it and the first are furthest apart."""
+def by_image(runs: Sequence[Run]) -> Iterator[Block]:
+    """A row for each image, and for each other model the images where it and the first are furthest apart."""
     if not (runs := [run for run in runs if run.entry.get("photos")]):
         return
     first, *others = runs
@@ -79,16 +96,17 @@ def photos(runs: Sequence[Run]) -> Iterator[Block]:
     for run in runs:
         for key, values in run.entry["photos"].items():
             if key not in named:
-                columns[f"{run.label} " * bool(others) + _photo_score(run, key)] = values
+                name = _image_score(run, key)
+                columns[f"{run.label} {name}" if others else name] = values
     rows = [list(row) for row in zip(*columns.values(), strict=True)]
-    sheets = [Table("photos", "Scores by photo", list(columns), rows)]
-    caption = "Among the report's tables, this section's photos.csv has a row for each photo."
+    sheets = [Table("photos", "Scores by image", list(columns), rows)]
+    caption = "Among the report's tables, this section's photos.csv has a row for each image."
     if "mIoU" not in own or not others:
-        yield Block("Scores by photo", caption, sheets=sheets)
+        yield Block("Scores by image", caption, sheets=sheets)
         return
     for run in others:
         gains = np.array(run.entry["photos"]["mIoU"], float) - np.array(own["mIoU"], float)
-        summary = f"{run.label} is ahead on {(gains > 0).sum()} photos, and behind on {(gains < 0).sum()}."
+        summary = f"{run.label} is ahead on {(gains > 0).sum()} images, and behind on {(gains < 0).sum()}."
         tables = [_wins(run, first, gains, f"wins_{runs.index(run) + 1}")]
         tables.append(_wins(first, run, -gains, f"losses_{runs.index(run) + 1}"))
         yield Block(
@@ -100,8 +118,10 @@ def photos(runs: Sequence[Run]) -> Iterator[Block]:
         )
 
 
-def _photo_score(run: Run, key: str) -> str:
-    return key if key == "mIoU" and "clean_mIoU" not in run.entry else score_name(run.entry, key)
+def _image_score(run: Run, key: str) -> str:
+    """The main score of one image needs its label only where a clean one stands beside it."""
+    score = (run.result.scores | run.result.secondary).get(key)
+    return key if score is None or (key == "mIoU" and "clean_mIoU" not in run.entry["photos"]) else score.name
 
 
 def _wins(winner: Run, loser: Run, gains: np.ndarray, name: str) -> Table:
@@ -111,7 +131,7 @@ def _wins(winner: Run, loser: Run, gains: np.ndarray, name: str) -> Table:
         for at in np.argsort(-gains, kind="stable")[:_WINS]
         if gains[at] > 0
     ]
-    title = f"Photos where {winner.label} wins most"
+    title = f"Images where {winner.label} wins most"
     return Table(name, title, [title, f"mIoU of {winner.label}", f"mIoU of {loser.label}", "Difference"], rows)
 
 

@@ -2,27 +2,43 @@
 
 import re
 import statistics
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
-from mmseg_tapadl.errors import check_choice
-from mmseg_tapadl.evaluation.report import spread
-from mmseg_tapadl.evaluation.report.columns import (
-    Column,
-    ServerScores,
-    condition_columns,
-    group_of,
-    main_columns,
-    results_of,
+from mmseg_tapadl.benchmarks.intervals import difference
+from mmseg_tapadl.benchmarks.result import Score
+from mmseg_tapadl.errors import InputError, check_choice
+from mmseg_tapadl.evaluation.report.runs import (
+    FEWEST_IMAGES,
+    Model,
+    Run,
+    Trial,
+    blaming,
+    comparable_models,
+    warnings_of,
 )
-from mmseg_tapadl.evaluation.report.models import Model, Trial, comparable_models
-from mmseg_tapadl.evaluation.report.private import without_folders
-from mmseg_tapadl.evaluation.report.runs import Run, blaming, facts, limits
-from mmseg_tapadl.evaluation.report.summary import FEWEST_IMAGES
-from mmseg_tapadl.evaluation.report.table import Cell, Mean, Table
+from mmseg_tapadl.evaluation.report.table import Cell, Estimate, Mean, Table, is_defined, without_folders
 
+ServerScores = Mapping[str, Mapping[str, Sequence[float]]]  # benchmark -> model -> its score with each seed
+_SERVER = "From a test server, as entered by the user, and not measured here."
 _SPREAD = "Scores are percentages, as the mean ± the sample standard deviation over seeds."
 _LONGEST_REASON = 200
+
+
+@dataclass
+class Column:
+    """One score of one benchmark. `seeds` and `marks` are by the model's label."""
+
+    group: str
+    name: str
+    lower_is_better: bool = False
+    seeds: dict[str, list[Score]] = field(default_factory=dict)
+    marks: dict[str, list[str]] = field(default_factory=dict)
+
+    def add(self, model: Model, score: Score, marks: Sequence[str]) -> None:
+        if is_defined(score.value):
+            self.seeds.setdefault(model.label, []).append(score)
+            self.marks[model.label] = list(dict.fromkeys([*self.marks.get(model.label, ()), *marks]))
 
 
 def main_tables(
@@ -40,18 +56,61 @@ def main_tables(
         check_choice("The model of a server's score", label, labels)
     tables = []
     for number, models in enumerate(parts, 1):
-        runs = [run for model in models for trial in model.scored for run in trial.runs.values()]
-        with blaming(runs):
-            main = _table(name, "Models by benchmarks", models, main_columns(models, server), baselines)
-            made = [_with_facts(main, models)]
-            if columns := condition_columns(models):
+        with blaming([run for model in models for run in model.runs]):
+            columns = [*score_columns(models), *_server_columns(models, server)]
+            made = [_with_facts(_table(name, "Models by benchmarks", models, columns, baselines), models)]
+            if columns := score_columns(models, _conditions):
                 made.append(_table("conditions", "Models by conditions", models, columns, baselines))
         if len(parts) > 1:
             note = f"Table {number} of {len(parts)}. The others' models were scored on other data or in another way."
-            end = f"_{number}" * (number > 1)
+            end = f"_{number}" if number > 1 else ""
             made = [replace(table, name=table.name + end, notes=[*table.notes, note]) for table in made]
         tables += made
     return tables
+
+
+def score_columns(
+    models: Sequence[Model], scores_of: Callable[[Run], Sequence[Score]] = lambda run: [*run.result.scores.values()]
+) -> list[Column]:
+    """A column for each score of each benchmark. By default those are the headline scores."""
+    columns: dict[str, dict[str, Column]] = {}
+    for model in models:
+        for trial in model.scored:
+            for run in trial.runs.values():
+                marks = [*trial.marks, *(each.sentence for each in run.caveats if not each.of_the_data)]
+                for score in scores_of(run):
+                    column = Column(_group(run), score.name, score.lower_is_better)
+                    columns.setdefault(run.key, {}).setdefault(score.name, column).add(model, score, marks)
+    return [column for own in columns.values() for column in own.values()]
+
+
+def _conditions(run: Run) -> list[Score]:
+    """The main score under each condition and then the headline scores, or nothing without conditions."""
+    for breakdown in run.result.breakdowns:
+        if breakdown.axis == "condition":
+            rows, lower = next(iter(breakdown.columns.values())), breakdown.lower_is_better
+            own = [replace(score, label=name, lower_is_better=lower) for name, score in rows.items()]
+            return [*own, *run.result.scores.values()]
+    return []
+
+
+def _server_columns(models: Sequence[Model], server: ServerScores) -> list[Column]:
+    columns = []
+    for benchmark, scores in server.items():
+        if any(run.key == benchmark for model in models for run in model.runs):
+            raise InputError(f"{benchmark} names measured results. Give the server's scores another name.")
+        columns.append(Column(benchmark, "server score"))
+        for model in models:
+            for value in scores.get(model.label, ()):
+                columns[-1].add(model, Score(value), [_SERVER])
+    return [column for column in columns if column.seeds]
+
+
+def _group(run: Run) -> str:
+    """What holds for a whole column stands in its heading, so that it survives in CSV and when the table is copied."""
+    labels = [each.label for each in run.caveats if each.label and each.of_the_data]
+    name = run.key.replace("+protocol=quick", "")  # which the label `estimate` says
+    return f"{name} ({', '.join(labels)})" if labels else run.key
 
 
 def _table(name: str, title: str, models: Sequence[Model], columns: Sequence[Column], named: Sequence[str]) -> Table:
@@ -66,9 +125,9 @@ def _table(name: str, title: str, models: Sequence[Model], columns: Sequence[Col
         notes.append("The best is bold" + (f", and lower is better for {', '.join(lower)}." if lower else "."))
     if any(cell.difference for own in cells for cell in own):
         notes.append(_difference_note(models, baselines))
-    shown = {column.group for column in columns}
-    keys = {run.key: None for _, _, run in results_of(models) if group_of(run) in shown}
-    notes += [_data_note([run for _, _, run in results_of(models) if run.key == key]) for key in keys]
+    shown, runs = {column.group for column in columns}, [run for model in models for run in model.runs]
+    keys = dict.fromkeys(run.key for run in runs if _group(run) in shown)
+    notes += [_data_note([run for run in runs if run.key == key]) for key in keys]
     notes += _failure_notes(models)
     names, groups = ["Model", "Seeds", *(c.name for c in columns)], ["", "", *(c.group for c in columns)]
     table = Table(name, title, names, rows, notes, groups=groups)
@@ -93,13 +152,13 @@ def _cells(column: Column, models: Sequence[Model], baselines: Mapping[str, str]
     cells = []
     for model in models:
         if not (seeds := column.seeds.get(model.label)):
-            cells.append(Mean(None, instead="failed" * (model.status == "failed")))
+            cells.append(Mean(None, instead="failed" if model.status == "failed" else ""))
             continue
         marks, other = list(column.marks[model.label]), column.seeds.get(baselines.get(model.label, ""))
         if len(seeds) != len(model.scored):
-            marks.append(f"From {len(seeds)} seed{'s' * (len(seeds) > 1)}.")
-        gain = spread.difference(seeds, other) if other else None
-        cells.append(replace(_mean([seed[0] for seed in seeds]), difference=gain, marks=marks))
+            marks.append(f"From {len(seeds)} seed{'s' if len(seeds) > 1 else ''}.")
+        gain = Estimate.of(difference(seeds, other), signed=True) if other else None
+        cells.append(replace(_mean([seed.value for seed in seeds]), difference=gain, marks=marks))
     # The seeds that survived would flatter a model. Values that print alike are equally good.
     rivals = {at: round(cell.value, 2) for at, cell in enumerate(cells) if cell.value is not None}
     rivals = {at: value for at, value in rivals.items() if not any(trial.failure for trial in models[at].trials)}
@@ -116,8 +175,12 @@ def _difference_note(models: Sequence[Model], baselines: Mapping[str, str]) -> s
     names, counts = list(dict.fromkeys(baselines.values())), {len(model.scored) for model in models} - {0}
     source = names[0] if len(names) == 1 else f"the last of {' and '.join(names)} above it"
     covers = "the images, but not over seeds" if counts == {1} else "the images and the seeds"
-    limit = " Where either model has one seed, it covers the images only." * (1 in counts and len(counts) > 1)
-    return f"With each score stands its difference from {source}, and the 95% interval of that over {covers}.{limit}"
+    note = f"With each score stands its difference from {source}, and the 95% interval of that over {covers}."
+    return (
+        f"{note} Where either model has one seed, it covers the images only."
+        if 1 in counts and len(counts) > 1
+        else note
+    )
 
 
 def _failure_notes(models: Sequence[Model]) -> list[str]:
@@ -132,14 +195,16 @@ def _failure_notes(models: Sequence[Model]) -> list[str]:
 
 
 def _data_note(runs: Sequence[Run]) -> str:
-    entry = runs[0].entry
-    few = ["So few images give intervals that are too narrow."] * (entry["dataset"]["images"] < FEWEST_IMAGES)
-    return " ".join([f"{runs[0].key}: {', '.join([entry['title'], *facts(entry)])}.", *limits(runs), *few])
+    first = runs[0]
+    sentences = [f"{first.key}: {', '.join([first.result.title, *first.facts])}.", *warnings_of(runs)]
+    if first.result.dataset["images"] < FEWEST_IMAGES:
+        sentences.append("So few images give intervals that are too narrow.")
+    return " ".join(sentences)
 
 
 def _with_facts(table: Table, models: Sequence[Model]) -> Table:
     """With each model's cost, its total batch if these differ, and its `extras`."""
-    costs: list[dict] = [next((run.entry["model"] for _, _, run in results_of([model])), {}) for model in models]
+    costs: list[dict] = [model.runs[0].entry["model"] if model.runs else {} for model in models]
     for key, name, unit in ("parameters", "Params (M)", 1e6), ("multiply_adds", "FLOPs (G)", 1e9):
         values = [cost[key] / unit if cost.get(key) else None for cost in costs]
         if known := [value for value in values if value]:

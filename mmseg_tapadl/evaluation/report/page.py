@@ -1,25 +1,26 @@
 """From result folders to the page and its tables."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import jinja2
 
 from mmseg_tapadl.errors import InputError
+from mmseg_tapadl.evaluation.report.attention import FILE_NAME as ATTENTION
 from mmseg_tapadl.evaluation.report.attention import attention_section
-from mmseg_tapadl.evaluation.report.columns import ServerScores
-from mmseg_tapadl.evaluation.report.curves import training_section
 from mmseg_tapadl.evaluation.report.formats import export, write_tables
-from mmseg_tapadl.evaluation.report.main_table import main_tables
-from mmseg_tapadl.evaluation.report.models import comparable_models, read_trials
+from mmseg_tapadl.evaluation.report.main_table import ServerScores, main_tables
 from mmseg_tapadl.evaluation.report.parts import Block, Section, address
-from mmseg_tapadl.evaluation.report.runs import comparable_groups
+from mmseg_tapadl.evaluation.report.runs import comparable_models, comparable_runs, read_trials
 from mmseg_tapadl.evaluation.report.sections import result_section
-from mmseg_tapadl.evaluation.report.sources import find_sources
+from mmseg_tapadl.evaluation.report.sweep_folder import read_plan, run_folders
 from mmseg_tapadl.evaluation.report.table import Table, one_line
+from mmseg_tapadl.evaluation.report.training import training_section
+from mmseg_tapadl.evaluation.results import FILE_NAME as RESULTS
 from mmseg_tapadl.files import atomic_write, short_name
-from mmseg_tapadl.outputs import OutputFolder
+from mmseg_tapadl.outputs import OutputFolder, check_output_file
 from mmseg_tapadl.version import __version__
 
 _FORMATS = dict(md="Markdown", csv="CSV", tex="LaTeX")
@@ -35,6 +36,7 @@ def write_report(
     server_scores: ServerScores | None = None,
     photos: bool = False,
     all_tables: bool = False,
+    overwrite: bool = False,
 ) -> list[Table]:
     """Write one self-contained HTML page to `out`, and tables to the folder `<its stem>_tables` beside it.
 
@@ -43,32 +45,37 @@ def write_report(
         attention: folders of `mmseg-tapadl attention`. A work folder's own `attention/` is found without this.
         baselines: the names of the models from which differences are taken. By default a sweep's, or else the first.
         server_scores: by benchmark and then by model, what a test server gave for each seed.
-        photos: whether the page may show the data's photos and labels.
+        photos: whether the page may show the data's images and labels.
         all_tables: whether every table of the page is written, and not only the main ones.
+        overwrite: replace a report of other results. One of these results, or of some of them, is always replaced.
 
     Returns:
         The main tables.
     """
     out = Path(out)
-    _check_page(out)
-    sources = find_sources(results, attention)
-    trials = [trial for path in sources.scores for trial in read_trials(path)]
+    if out.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--out {out} must name a file that ends in .html.")
+    scores, analyses, sweep_baselines = find_sources(results, attention)
+    trials = [trial for path in scores for trial in read_trials(path)]
+    work = {"the results": {str(path.resolve()) for path in (*scores, *analyses)}}
+    folder = OutputFolder(tables_folder(out), "report", work, overwrite=overwrite)
+    check_output_file(out, overwrite or (folder.continues and out.is_file() and _FOOTER in out.read_bytes()))
     models = [model for part in comparable_models(trials) for model in part]
-    baselines = baselines or [model.label for model in models if model.name in sources.baselines]
+    baselines = baselines or [model.label for model in models if model.name in sweep_baselines]
     main = main_tables(trials, "main", baselines, server_scores)
     overview = Section("", [], [], [Block(table.title, tables=[table]) for table in main])
 
     models.sort(key=lambda model: model.label not in baselines)
-    groups = comparable_groups([run for model in models for trial in model.scored for run in trial.runs.values()])
+    groups = comparable_runs([run for model in models for run in model.runs])
     sections = [result_section(group, groups, photos) for group in groups]
     sections += training_section([run for group in groups for run in group])
-    for path in sources.analyses:
-        name = short_name(_owner(path), [_owner(other) for other in sources.analyses])
-        title = f"Attention: {name}" if len(sources.analyses) > 1 else "Attention"
+    for path in analyses:
+        name = short_name(_owner(path), [_owner(other) for other in analyses])
+        title = f"Attention: {name}" if len(analyses) > 1 else "Attention"
         sections.append(attention_section(path, title, photos))
     page = _render(overview, sections, list(dict.fromkeys(model.label for model in models)))
 
-    with _tables_output(out).writing() as staging:
+    with folder.writing() as staging:
         write_tables(main, staging)
         for number, section in enumerate(sections, 1):
             for block in section.blocks:
@@ -85,17 +92,34 @@ def tables_folder(out: Path) -> Path:
     return out.with_name(f"{out.stem}_tables")
 
 
-def _check_page(out: Path) -> None:
-    if out.suffix.lower() not in (".html", ".htm") or out.is_dir():
-        raise InputError(f"--out {out} must name a file that ends in .html.")
-    if out.is_file() and out.stat().st_size and _FOOTER not in out.read_bytes():
-        raise InputError(f"{out} is in the way: `mmseg-tapadl report` did not write it. Choose another --out.")
+def find_sources(
+    results: Sequence[str | Path], attention: Sequence[str | Path]
+) -> tuple[list[Path], list[Path], list[str]]:
+    """The results.json and attention.json files that the user's paths stand for, and the baselines of their sweeps."""
+    if isinstance(results, str) or isinstance(attention, str):
+        raise InputError("`results` and `attention` are lists of paths. Put a single path in brackets.")
+    scores, analyses, baselines = [], [], []
+    for path in map(Path, results):
+        if path.is_dir() and not (path / RESULTS).exists() and (runs := run_folders(path)):
+            scores += [run / RESULTS for run in runs]
+            baselines += read_plan(path).baselines
+            continue
+        inside = sorted(path.glob(f"*/{RESULTS}"))  # of models that were scored together
+        path = path / RESULTS if path.is_dir() else path
+        beside = [path.parent / "attention" / ATTENTION, path.parent / ATTENTION] if path.name == RESULTS else []
+        found = [file for file in beside if file.is_file()]
+        if path.exists() or not (found or inside):
+            scores.append(path)
+        scores += inside
+        analyses += found
+    analyses += [path / ATTENTION if path.is_dir() else path for path in map(Path, attention)]
+    if not scores and not analyses:
+        raise InputError("There is nothing to report. Name a result, or a folder with --attention.")
+    return _once(scores), _once(analyses), baselines
 
 
-def _tables_output(out: Path) -> OutputFolder:
-    listing = tables_folder(out) / ".written"  # where the first release listed its tables
-    inherited = [listing.name, *listing.read_text("ascii", "replace").split()] if listing.is_file() else []
-    return OutputFolder(tables_folder(out), "report", inherited=inherited)
+def _once(paths: Iterable[Path]) -> list[Path]:
+    return list({os.path.realpath(path): path for path in paths}.values())
 
 
 def _render(overview: Section, sections: Sequence[Section], models: Sequence[str]) -> str:

@@ -12,9 +12,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
+from mmseg_tapadl.benchmarks.result import Score
 from mmseg_tapadl.evaluation.report.parts import Block, Key, Picture, address
 from mmseg_tapadl.evaluation.report.runs import Run
-from mmseg_tapadl.evaluation.report.table import Estimate, Table, one_line
+from mmseg_tapadl.evaluation.report.table import Table, one_line
 
 # Eight colours and five shapes give 40 different marks.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#222222", "#7a4fb5")
@@ -41,7 +42,7 @@ _WIDTH = 4.4  # inches
 
 
 def legend(runs: Sequence[Run]) -> list[Key]:
-    return [Key(_SHAPES[run.model % len(_SHAPES)][1], _mark(run)["color"], run.label) for run in runs]
+    return [Key(_SHAPES[run.colour % len(_SHAPES)][1], _mark(run)["color"], run.label) for run in runs]
 
 
 def block(title: str, caption: str, runs: Sequence[Run], plot: Picture, tables: Sequence[Table]) -> Block:
@@ -49,13 +50,13 @@ def block(title: str, caption: str, runs: Sequence[Run], plot: Picture, tables: 
     return Block(title, caption, legend=legend(runs), pictures=[plot], folded_tables=tables, layout="plot")
 
 
-def dots(runs: Sequence[Run], rows: Mapping[str, Sequence[Estimate]], axis: str) -> Picture:
+def dots(runs: Sequence[Run], rows: Mapping[str, Sequence[Score]], axis: str) -> Picture:
     """A line of the plot for each row, with one mark for each run and a bar over any interval."""
     spread = min(max(len(runs), 2), 8)
     with _axes(_WIDTH, 0.6 + len(rows) * (0.15 + 0.045 * spread)) as axes:
         for place, run in enumerate(runs):
             own = [row[place] for row in rows.values()]
-            value, low, high = np.array([(cell.value, cell.low, cell.high) for cell in own], float).T
+            value, low, high = np.array([(score.value, *score.interval) for score in own]).T
             heights = np.arange(len(rows)) + 0.75 * ((place + 0.5) / len(runs) - 0.5)
             axes.hlines(heights, low, high, color=_mark(run)["color"])
             axes.plot(value, heights, linestyle="", **_mark(run))
@@ -63,38 +64,29 @@ def dots(runs: Sequence[Run], rows: Mapping[str, Sequence[Estimate]], axis: str)
         for row in range(0, len(rows), 2):
             axes.axhspan(row - 0.5, row + 0.5, color="#f4f6f8", linewidth=0, zorder=0)
         axes.set_yticks(range(len(rows)), [_shortened(name) for name in rows])
-        axes.set(ylim=(len(rows) - 0.5, -0.5), xlabel=axis)
+        axes.set(ylim=(len(rows) - 0.5, -0.5), xlabel=one_line(axis))
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         axes.yaxis.grid(False)
         axes.spines.left.set_visible(False)
         return _picture(axes, axis)
 
 
-def curves(runs: Sequence[Run], title: str, scores: Sequence[Mapping[int, float]], axis: str, top: float) -> Picture:
-    """Each run's score by severity, where 0 stands for clean."""
+def curves(
+    runs: Sequence[Run], title: str, lines: Sequence[Mapping[str, Score]], step: str, axis: str, top: float
+) -> Picture:
+    """Each run's score by step, with a bar over any interval. The steps stand evenly spaced."""
+    steps = list(lines[0])
     with _axes(2.1, 1.7, layout=None) as axes:  # fixed margins keep the panels of a grid in line
         axes.set_position((0.23, 0.23, 0.73, 0.63))
-        for run, own in zip(runs, scores, strict=True):
-            axes.plot(list(own), np.array(list(own.values()), float), markersize=3.5, clip_on=False, **_mark(run))
-        first = 0 if 0 in scores[0] else 1
-        axes.set_xticks(range(first, 6), ["clean", *"12345"][first:])
-        axes.set(xlim=(first - 0.3, 5.3), ylim=(0, top), xlabel="severity", ylabel=axis, title=_shortened(title))
-        axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-        return _picture(axes, f"{title}: {axis} by severity")
-
-
-def against_radius(runs: Sequence[Run], title: str, lines: Sequence[Mapping[str, Estimate]]) -> Picture:
-    """Each run's mIoU by radius. The radii usually double, so they stand evenly spaced."""
-    with _axes(3.2, 2.2, layout=None) as axes:
-        axes.set_position((0.16, 0.19, 0.8, 0.69))
         for run, line in zip(runs, lines, strict=True):
-            value, low, high = np.array([(cell.value, cell.low, cell.high) for cell in line.values()], float).T
-            axes.vlines(range(len(line)), low, high, color=_mark(run)["color"], alpha=0.4)
+            value, low, high = np.array([(score.value, *score.interval) for score in line.values()]).T
+            axes.vlines(range(len(steps)), low, high, color=_mark(run)["color"], alpha=0.4)
             axes.plot(value, markersize=3.5, clip_on=False, **_mark(run))
-        axes.set_xticks(range(len(lines[0])), list(lines[0]))
-        axes.set(ylim=(0, None), xlabel="radius, of 255", ylabel="mIoU, %", title=title)
+        axes.set_xticks(range(len(steps)), map(one_line, steps), fontsize=9 if len("".join(steps)) < 14 else 6.5)
+        axes.set(xlim=(-0.3, len(steps) - 0.7), ylim=(0, top), xlabel=one_line(step), ylabel=one_line(axis))
+        axes.set_title(_shortened(title))
         axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-        return _picture(axes, f"{title}: mIoU by radius")
+        return _picture(axes, f"{title}: {axis} by {step}")
 
 
 def reliability(runs: Sequence[Run]) -> Picture:
@@ -122,13 +114,12 @@ def progress(runs: Sequence[Run], title: str, lines: Sequence[Mapping[int, float
         return _picture(axes, f"{title} by step")
 
 
-def against_cost(runs: Sequence[Run], costs: Sequence[float], scores: Sequence[Estimate], axis: str) -> Picture:
+def against_cost(runs: Sequence[Run], costs: Sequence[float], scores: Sequence[Score], axis: str) -> Picture:
     """`costs` are in billions of multiply-adds."""
     with _axes(_WIDTH, 3) as axes:
         for run, cost, score in zip(runs, costs, scores, strict=True):
-            value, low, high = np.array([score.value, score.low, score.high], float)
-            axes.vlines(cost, low, high, color=_mark(run)["color"])
-            axes.plot(cost, value, markersize=6.5, **_mark(run))
+            axes.vlines(cost, *score.interval, color=_mark(run)["color"])
+            axes.plot(cost, score.value, markersize=6.5, **_mark(run))
         if max(costs) > 8 * min(costs):
             axes.set_xscale("log")
             axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
@@ -137,7 +128,7 @@ def against_cost(runs: Sequence[Run], costs: Sequence[float], scores: Sequence[E
         else:
             axes.set_xlim(0, 1.15 * max(costs))
             axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-        axes.set(xlabel="multiply-adds, billions", ylabel=axis)
+        axes.set(xlabel="multiply-adds, billions", ylabel=one_line(axis))
         return _picture(axes, f"{axis} against multiply-adds")
 
 
@@ -156,7 +147,7 @@ def _picture(axes: Axes, title: str) -> Picture:
 
 
 def _mark(run: Run) -> dict:
-    return dict(color=_COLOURS[run.model % len(_COLOURS)], marker=_SHAPES[run.model % len(_SHAPES)][0])
+    return dict(color=_COLOURS[run.colour % len(_COLOURS)], marker=_SHAPES[run.colour % len(_SHAPES)][0])
 
 
 def _shortened(name: str, most: int = 24) -> str:

@@ -1,32 +1,45 @@
-"""Reading the runs of a report, naming them, and sorting them into groups that may be compared."""
+"""The results of a report: each entry as a run, a set of weights as a trial, and the seeds of one recipe as a model."""
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from mmseg_tapadl.benchmarks.entry import ESTIMATE, why_incomparable
-from mmseg_tapadl.corruptions import GROUPS
+from mmseg_tapadl.benchmarks.caveats import Caveat, applicable
+from mmseg_tapadl.benchmarks.identity import why_incomparable
+from mmseg_tapadl.benchmarks.result import Result
+from mmseg_tapadl.description import digest
 from mmseg_tapadl.errors import InputError
-from mmseg_tapadl.evaluation.published import PUBLISHED
-from mmseg_tapadl.evaluation.results import read_result
+from mmseg_tapadl.evaluation.report.sweep_folder import read_state, seed_of
+from mmseg_tapadl.evaluation.results import FILE_NAME, read_result
 from mmseg_tapadl.files import short_name
 
-_IMAGENET_C_SETS = 15 * 5
+Item = TypeVar("Item")
+FEWEST_IMAGES = 10  # for a verdict: resamples of fewer images give intervals that are far too narrow
+_OF_WINDOWS = ("mode", "crop_size", "stride", "window_batch")
 
 
 @dataclass
 class Run:
-    """One entry of a results.json. `model` numbers the models of a page, each of which keeps one colour."""
+    """One entry of a results.json. `colour` numbers the models of a page, each of which keeps its own."""
 
     path: Path
     key: str
     entry: dict[str, Any]
     label: str = ""
-    model: int = 0
+    colour: int = 0
+
+    @cached_property
+    def result(self) -> Result:
+        return Result.of(self.entry)
+
+    @cached_property
+    def caveats(self) -> list[Caveat]:
+        return applicable(self.entry)
 
     @property
     def name(self) -> str:
@@ -37,103 +50,139 @@ class Run:
         return str(self.entry["model"]["weights_sha256"] or self.path)
 
     @property
-    def marks(self) -> list[str]:
-        settings = self.entry["settings"]
-        marks = {"partial": self.entry["partial"], "TTA": settings.get("tta"), "AMP": settings.get("amp")}
-        training = self.entry["training"]
-        marks["estimate"] = "estimate" in self.entry
-        marks["calibrated on these photos"] = training.get("calibration_photos")
-        resembled = {name for group in training.get("resembles", ()) for name in GROUPS.get(group, ())}
-        marks["chose the checkpoint"] = training.get("chose_checkpoint")
-        marks["trained on these photos"] = training.get("taught_photos")
-        marks["trained on similar corruptions"] = resembled.intersection(self.entry.get("corruptions", ()))
-        return [mark for mark, applies in marks.items() if applies]
+    def status(self) -> str:
+        """Goes into each row with this run's scores, so that it survives when the row is copied."""
+        return ", ".join(dict.fromkeys(["measured", *(each.label for each in self.caveats if each.label)]))
+
+    @property
+    def facts(self) -> list[str]:
+        """Short phrases on what was scored."""
+        dataset = self.result.dataset
+        count = f"{dataset['images']:,}"
+        if dataset["images"] < dataset["total_images"]:
+            count += f" of {dataset['total_images']:,}"
+        labels = (each.label for each in self.caveats if each.label and each.of_the_data)
+        return [f"{count} {dataset.get('unit', 'images')}", *labels, *self.result.facts]
+
+
+@dataclass
+class Trial:
+    """One set of weights and its runs by key. One that failed or is unfinished has none.
+
+    Trials of one name are seeds of one model only if they have the same `recipe`, and different seeds that are known.
+    """
+
+    name: str
+    path: Path
+    runs: dict[str, Run]
+    seed: int | None
+    recipe: str | None
+    failure: str | None = None
+    marks: Sequence[str] = ()
+    extras: dict[str, float] = field(default_factory=dict)  # numbers that are no scores, such as attention's stability
+
+    @property
+    def weights(self) -> str | None:
+        return next((run.weights for run in self.runs.values()), None)
+
+    @property
+    def training(self) -> dict[str, Any]:
+        return next((run.entry["training"] for run in self.runs.values()), {})
+
+
+@dataclass
+class Model:
+    """A row of the main table: the trials of one name and recipe, one for each seed."""
+
+    name: str
+    trials: list[Trial]
+    label: str = ""
+
+    @property
+    def scored(self) -> list[Trial]:
+        return [trial for trial in self.trials if trial.runs]
+
+    @property
+    def runs(self) -> list[Run]:
+        return [run for trial in self.trials for run in trial.runs.values()]
 
     @property
     def status(self) -> str:
-        """Goes into each row with this run's scores, so that it survives when the row is copied."""
-        return ", ".join(["measured", *self.marks])
+        """Empty if every seed has its scores."""
+        counts = Counter("failed" if trial.failure else "unfinished" for trial in self.trials if not trial.runs)
+        if len(counts) == 1 and not self.scored:
+            return next(iter(counts))
+        return ", ".join(f"{count} of {len(self.trials)} {word}" for word, count in counts.items())
 
 
-def read_runs(path: Path) -> list[Run]:
-    runs = [Run(path, key, entry) for key, entry in read_result(path).items()]
-    for run in runs:
-        with blaming([run]):  # so that a damaged entry is not blamed on the next one
-            why_incomparable(run.entry, run.entry)
-            _drop_partial_mce(run.entry)
-    return runs
-
-
-def comparable_groups(runs: Sequence[Run]) -> list[list[Run]]:
-    """These runs in the order given. Within a group, all are comparable and labelled apart."""
-    models: dict[tuple[str, str], Path] = {}
-    for run in runs:
-        models.setdefault((run.name, run.weights), run.path)
-    groups: list[list[Run]] = []
-    for run in runs:
-        name, _ = model = run.name, run.weights
-        namesakes = [path for (other, _), path in models.items() if other == name]
-        run.label = f"{name} ({short_name(models[model], namesakes)})" if len(set(namesakes)) > 1 else name
-        run.model = list(models).index(model)
+def read_trials(path: Path) -> list[Trial]:
+    """Those of a results.json. In a sweep's folder, it need not exist."""
+    state, seed = read_state(path.parent), seed_of(path.parent)
+    if state and (state.failure or not path.exists()):
+        return [Trial(state.arm, path, {}, seed, state.recipe, state.failure)]
+    trials: dict[tuple[str, str], Trial] = {}
+    for key, entry in read_result(path).items():
+        run, training = Run(path, key, entry), entry["training"]
         with blaming([run]):
-            fitting = (
-                group for group in groups if not any(why_incomparable(other.entry, run.entry) for other in group)
-            )
-            if (group := next(fitting, None)) is None:
-                groups.append(group := [])
-        group.append(run)
+            why_incomparable(entry, entry)  # so that a damaged entry is not blamed on the one that it is compared with
+            if state and path.name == FILE_NAME:
+                trial = Trial(state.arm, path, {}, seed, state.recipe, marks=state.marks)
+            else:
+                recipe = digest([training.get("recipe"), entry["model"].get("definition")])
+                trial = Trial(run.name, path, {}, training.get("seed", seed), recipe)
+            trials.setdefault((trial.name, run.weights), trial).runs[key] = run
+    return list(trials.values())
+
+
+def comparable_models(trials: Iterable[Trial]) -> list[list[Model]]:
+    """A list of models for each main table. Within one, all runs of a key are comparable."""
+    trials = [replace(trial, runs=dict(trial.runs)) for trial in trials]  # gathering adds to them
+    parts = _partition([trial for trial in trials if trial.runs], _clash) or [[]]
+    for trial in trials:
+        if not trial.runs:  # it goes with the other seeds of its arm
+            next((part for part in parts if trial.name in (other.name for other in part)), parts[0]).append(trial)
+    places = {id(trial): place for place, trial in enumerate(trials)}
+    return [_gather(sorted(part, key=lambda trial: places[id(trial)])) for part in parts if part]
+
+
+def comparable_runs(runs: Sequence[Run]) -> list[list[Run]]:
+    """A list of runs for each section. Within one, all are comparable, and have labels and colours of their own."""
+    paths: dict[tuple[str, str], Path] = {}
+    for run in runs:
+        paths.setdefault((run.name, run.weights), run.path)
+    labels = _tell_apart([name for name, _ in paths], list(paths.values()))
+    groups = _partition(runs, lambda first, second: why_incomparable(first.entry, second.entry))
     for group in groups:
-        _tell_repeats_apart(group, len(models))
+        numbers = [list(paths).index((run.name, run.weights)) for run in group]
+        # One model may be in a group twice, say with and without --amp.
+        own = _tell_apart([labels[number] for number in numbers], [run.path for run in group])
+        for place, (run, number, label) in enumerate(zip(group, numbers, own, strict=True)):
+            run.label = f"{label} ({run.key})" if own.count(label) > 1 else label
+            run.colour = len(paths) + place if number in numbers[:place] else number
     return groups
 
 
-def facts(entry: Mapping[str, Any]) -> Iterator[str]:
-    dataset, settings = entry["dataset"], entry["settings"]
-    count = f"{dataset['images']:,}"
-    if dataset["images"] < dataset["total_images"]:
-        count += f" of {dataset['total_images']:,}"
-    yield f"{count} {'videos' if 'perturbations' in entry else 'images'}"
-    if entry["partial"]:
-        yield "partial"
-    if "corruptions" in entry:
-        levels = sorted({level for row in entry["corruptions"].values() for level in row["severities"]})
-        sets = len(entry["sets"].keys() - {"clean"})
-        yield f"{sets} corrupted set{'s' * (sets > 1)} at severity {', '.join(levels)}"
-    if attack := settings.get("attack"):
-        yield ", ".join(f"{name} with {steps} steps" for name, steps in attack["steps"].items())
-        yield f"{attack['norm']} radius {', '.join(entry['radii'])} of 255"
-    for key, name in dict(seed="corruption seed", channel_order="channel order").items():
-        if key in settings:
-            yield f"{name} {'unknown' if settings[key] is None else settings[key]}"
-    if settings.get("tta"):
-        yield "test-time augmentation"
-
-
-def limits(runs: Sequence[Run]) -> Iterator[str]:
-    entry = runs[0].entry
-    if entry["partial"]:
-        yield "Partial: this leaves out images or departs from the protocol's sets, so it is not the benchmark's score."
-    if "estimate" in entry:
-        yield ESTIMATE
-    if not entry["dataset"]["official"] and entry["dataset"]["name"] in {name for name, _, _ in PUBLISHED}:
-        yield f"Not an official set: {entry['dataset']['why_unofficial']}."
-    recipes = {
-        "precision": [run.entry["settings"].get("amp") for run in runs],
+def warnings_of(runs: Sequence[Run]) -> list[str]:
+    """What limits the meaning of all these comparable runs."""
+    definitions = [run.entry["model"]["definition"] or {} for run in runs]
+    settings = {
+        "precision": [
+            (run.entry["settings"].get("amp"), run.entry["model"].get("precision") == "int8") for run in runs
+        ],
         "compilation": [bool(run.entry["settings"].get("compile")) for run in runs],
         "test pipeline": [run.entry["settings"].get("pipeline") for run in runs],
-        "test_cfg": [(run.entry["model"].get("definition") or {}).get("test_cfg") for run in runs],
-        "corruption library": [_library(run.entry) for run in runs],
+        "sliding windows": [run.entry["model"]["windows"] for run in runs],
+        "test_cfg": [
+            {key: value for key, value in (model["test_cfg"] or {}).items() if key not in _OF_WINDOWS}
+            for model in definitions
+            if "test_cfg" in model  # an exported or wrapped model has none
+        ],
+        "corruption library": [_library(run) for run in runs],
     }
-    if mixed := [name for name, values in recipes.items() if len({json.dumps(v, sort_keys=True) for v in values}) > 1]:
-        yield f"These runs differ in {' and '.join(mixed)}, so a difference is not due to the weights alone."
-
-
-def _library(entry: Mapping[str, Any]) -> Any:
-    """The version that made the corrupted pixels, if they were made here."""
-    settings = entry["settings"]
-    if settings.get("stored"):
-        return settings["stored"]["library"]
-    return entry["versions"].get("imagecorruptions-imaug") if "seed" in settings else None
+    found = [each.sentence for each in runs[0].caveats if each.of_the_data]
+    if mixed := [name for name, values in settings.items() if len({json.dumps(v, sort_keys=True) for v in values}) > 1]:
+        found.append(f"These runs differ in {' and '.join(mixed)}, so a difference is not due to the weights alone.")
+    return found
 
 
 @contextmanager
@@ -151,21 +200,56 @@ def blaming(runs: Sequence[Run]) -> Iterator[None]:
         ) from error
 
 
-def _drop_partial_mce(entry: dict[str, Any]) -> None:
-    """The first release also gave an mCE over fewer sets than AlexNet's errors are of, which means nothing."""
-    if "mCE" in entry["headline"] and len(entry["sets"]) < _IMAGENET_C_SETS:
-        entry["headline"].remove("mCE")
-        for row in entry["corruptions"].values():
-            row["CE"] = row["CE"] if len(row["severities"]) == 5 else None
+def _partition(items: Iterable[Item], clash: Callable[[Item, Item], Any]) -> list[list[Item]]:
+    """Each item joins the first list that holds none that it clashes with."""
+    parts: list[list[Item]] = []
+    for item in items:
+        if (part := next((part for part in parts if not any(clash(other, item) for other in part)), None)) is None:
+            parts.append(part := [])
+        part.append(item)
+    return parts
 
 
-def _tell_repeats_apart(group: Sequence[Run], models: int) -> None:
-    """One model may be in a group twice, say with and without --amp. Its later runs get a colour of their own."""
-    counts, seen = Counter(run.label for run in group), set()
-    paths = [run.path for run in group]
-    for place, run in enumerate(group):
-        if counts[run.label] > 1:
-            run.label += f" ({run.key if paths.count(run.path) > 1 else short_name(run.path, paths)})"
-        if run.model in seen:
-            run.model = models + place
-        seen.add(run.model)
+def _tell_apart(names: Sequence[str], paths: Sequence[Path]) -> list[str]:
+    """Each name, with the end of its path where the same name has other paths too."""
+    labels = []
+    for name, path in zip(names, paths, strict=True):
+        others = [own for other, own in zip(names, paths, strict=True) if other == name]
+        labels.append(f"{name} ({short_name(path, others)})" if len(set(others)) > 1 else name)
+    return labels
+
+
+def _clash(trial: Trial, other: Trial) -> bool:
+    if len({run.entry["task"] for run in (*trial.runs.values(), *other.runs.values())}) > 1:
+        return True
+    return any(why_incomparable(trial.runs[key].entry, other.runs[key].entry) for key in trial.runs.keys() & other.runs)
+
+
+def _gather(trials: Sequence[Trial]) -> list[Model]:
+    models: list[Model] = []
+    for trial in trials:
+        namesakes = [model for model in models if model.name == trial.name]
+        twins = (other for model in namesakes for other in model.scored if other.weights == trial.weights)
+        if twin := next((other for other in twins if not other.runs.keys() & trial.runs.keys()), None):
+            twin.runs |= trial.runs  # the same weights, scored on further benchmarks in another folder
+        elif model := next((model for model in namesakes if _is_another_seed(trial, model)), None):
+            model.trials.append(trial)
+        else:
+            models.append(Model(trial.name, [trial]))
+    labels = _tell_apart([model.name for model in models], [model.trials[0].path for model in models])
+    return [replace(model, label=label) for model, label in zip(models, labels, strict=True)]
+
+
+def _is_another_seed(trial: Trial, model: Model) -> bool:
+    seeds = [trial.seed, *(other.seed for other in model.trials)]
+    batches = {each.training.get("total_batch") for each in (trial, *model.trials)}
+    alike = trial.recipe == model.trials[0].recipe and len(batches - {None}) < 2
+    return alike and None not in seeds and len(set(seeds)) == len(seeds)
+
+
+def _library(run: Run) -> Any:
+    """The version that made the corrupted pixels, if there are any and they were made here."""
+    settings = run.entry["settings"]
+    if isinstance(settings.get("stored"), dict):
+        return settings["stored"]["library"]
+    return run.entry["versions"].get("imagecorruptions-imaug") if "channel_order" in settings else None

@@ -1,24 +1,22 @@
 """What a sweep's folder says beside its results: `sweep.json` for the whole, and `<arm>/seed<N>.json` for each run.
 
-The folder of an earlier release has neither, and is known by its `<arm>/seed<N>/results.json`.
+A folder without them is known by its `<arm>/seed<N>/results.json`.
 """
 
-import json
 import re
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.evaluation.results import FILE_NAME as RESULTS
-from mmseg_tapadl.files import atomic_write
+from mmseg_tapadl.files import versioned_json, write_json
 
 VERSION = 1
 PLAN = "sweep.json"
 
 
 @dataclass
-class Plan:
+class SweepPlan:
     """What the latest `sweep` command was asked for. `runs` are folders within the sweep's, in the table's order."""
 
     runs: list[str] = field(default_factory=list)
@@ -26,8 +24,11 @@ class Plan:
 
 
 @dataclass
-class State:
-    """`recipe` is equal among the seeds of one arm. `marks` are sentences that must go with the run's scores."""
+class RunState:
+    """What a sweep knows of one run beside its results.
+
+    `recipe` is equal among the seeds of one arm. `marks` are sentences that must go with the run's scores.
+    """
 
     arm: str
     recipe: str
@@ -35,20 +36,19 @@ class State:
     marks: list[str] = field(default_factory=list)
 
 
-Record = TypeVar("Record", Plan, State)
+Stored = TypeVar("Stored", SweepPlan, RunState)
 
 
-def write_record(path: Path, record: Plan | State) -> None:
-    with atomic_write(path) as partial:
-        partial.write_text(json.dumps(dict(version=VERSION, **asdict(record)), indent=1) + "\n")
+def write_record(path: Path, record: SweepPlan | RunState) -> None:
+    write_json(path, dict(version=VERSION, **asdict(record)))
 
 
-def read_plan(folder: Path) -> Plan:
-    return _read(folder / PLAN, Plan) or Plan()
+def read_plan(folder: Path) -> SweepPlan:
+    return _read(folder / PLAN, SweepPlan) or SweepPlan()
 
 
-def read_state(run: Path) -> State | None:
-    return None if seed_of(run) is None else _read(state_path(run), State)
+def read_state(run: Path) -> RunState | None:
+    return None if seed_of(run) is None else _read(state_path(run), RunState)
 
 
 def state_path(run: Path) -> Path:
@@ -67,13 +67,9 @@ def run_folders(folder: Path) -> list[Path]:
     return list(dict.fromkeys([*(folder / run for run in read_plan(folder).runs), *others]))
 
 
-def _read(path: Path, kind: type[Record]) -> Record | None:
+def _read(path: Path, kind: type[Stored]) -> Stored | None:
     if not path.is_file():
         return None
-    try:
-        content = json.loads(path.read_bytes())
-        if content.pop("version") == VERSION:
-            return kind(**content)
-    except (AttributeError, KeyError, TypeError, ValueError):
-        pass
-    raise InputError(f"{path} is damaged, or of a later release. Remove it, and run the sweep again.")
+    with versioned_json(path, VERSION, "Remove it, and run the sweep again.") as content:
+        del content["version"]
+        return kind(**content)

@@ -1,6 +1,7 @@
-"""A table and its kinds of cell. `formats` writes it."""
+"""A table, its kinds of cell, and text as a report shows it. People mail reports, so none names a home folder."""
 
 import math
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,9 +9,15 @@ from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
-from mmseg_tapadl.evaluation.report.private import without_homes
+from mmseg_tapadl.benchmarks.result import Score
+from mmseg_tapadl.description import portable
 
 _SIGNS = "†‡§¶"
+# A result may come from another machine. A user's name may hold spaces, if a slash shows where it ends.
+_HOMES = re.compile(
+    r"(?<![\w.])(?:(?:[A-Za-z]:|(?:/[\w.-]+)*?)[\\/]+(?:home\d*|Users)[\\/]+(?:[^\\/:,\"']+(?=[\\/])|[\w.-]*\w)"
+    r"|/root(?![\w.-]))"
+)
 
 
 @dataclass(frozen=True)
@@ -25,6 +32,13 @@ class Estimate:
     high: float | None = None
     signed: bool = False
     digits: int | None = None
+
+    @classmethod
+    def of(cls, score: Score | None, signed: bool = False) -> "Estimate":
+        if score is None:
+            return cls(None)
+        value, low, high = (number if is_defined(number) else None for number in (score.value, *score.interval))
+        return cls(value, low, high, signed)
 
 
 @dataclass(frozen=True)
@@ -120,7 +134,7 @@ class Table:
         if not is_defined(value):
             return "–"
         shape = "d" if isinstance(value, int) else f".{self.digits if digits is None else digits}f"
-        return format(value, "+" * signed + shape).replace("-", "−")
+        return format(value, f"+{shape}" if signed else shape).replace("-", "−")
 
 
 def is_defined(value: float | None) -> bool:
@@ -131,3 +145,17 @@ def one_line(text: str) -> str:
     """Text as a report shows it: without home folders, line breaks, control characters and bytes that are no UTF-8."""
     text = re.sub("[\x00-\x1f\x7f-\x9f\u2028\u2029]", " ", without_homes(text))
     return re.sub("[\ud800-\udfff\ufffe\uffff]", "?", text)
+
+
+def without_homes(text: str) -> str:
+    """With `~` in place of each home folder."""
+    if "/" not in text and "\\" not in text:
+        return text
+    if len(own := os.path.expanduser("~").rstrip("/\\")) > 1:
+        text = re.sub(rf"(?<![\w.]){re.escape(own)}(?![\w.-])", "~", text)
+    return _HOMES.sub("~", text)
+
+
+def without_folders(message: str) -> str:
+    """With only the last name of each path, as a result keeps its own."""
+    return "".join(map(portable, re.split(r"""([\s'"(]+)""", without_homes(message))))

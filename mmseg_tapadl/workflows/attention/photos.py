@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 from mmengine.config import Config
 
-from mmseg_tapadl.benchmarks.base import Options
 from mmseg_tapadl.benchmarks.classification.base import pixel_hash
 from mmseg_tapadl.benchmarks.classification.clean import Clean
 from mmseg_tapadl.config import is_classification
@@ -36,7 +35,7 @@ class Photo(NamedTuple):
 def of_test_set(cfg: Config, root: str | Path | None, split: str | None, most: int) -> tuple[str, list[Photo]]:
     """The data set's name, and its photos."""
     if is_classification(cfg):
-        data = Clean(cfg, Options(data_root=root, split=split, max_images=most))
+        data = Clean(cfg, Clean.Options(data_root=root, split=split, max_images=most))
         return f"{data.title} {data.split}", [_photo(data.sources[index]) for index in data.indices]
     samples, photos = _of_samples(dataset_to_score(cfg, root, split), most)
     return f"{samples.kind} {samples.split}", photos

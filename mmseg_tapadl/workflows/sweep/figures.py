@@ -18,7 +18,7 @@ Scores = Mapping[str, Mapping[str, Sequence[float]]]  # score -> arm -> its valu
 
 @dataclass
 class Curve:
-    """Each of `lines` has arms that differ in nothing but `setting`, and gives each arm's value of it."""
+    """Scores against one `setting`. Each of `lines` gives its value in some arms that differ in nothing else."""
 
     setting: str
     lines: list[dict[str, float]]

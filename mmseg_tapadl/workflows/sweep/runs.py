@@ -1,34 +1,59 @@
-"""One arm with one seed: its folder, and the commands that it still needs."""
+"""One arm with one seed: its folder, and the jobs that it still needs."""
 
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
 
+from mmseg_tapadl.benchmarks.options import flag
 from mmseg_tapadl.config import load_config, training_settings
 from mmseg_tapadl.datasets import set_data_root
-from mmseg_tapadl.description import digest, plain
+from mmseg_tapadl.description import digest, plain, portable
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.evaluation import read_result
-from mmseg_tapadl.evaluation.portable import portable
 from mmseg_tapadl.evaluation.report.attention import FILE_NAME as ATTENTION
-from mmseg_tapadl.evaluation.report.sweep_folder import State, state_path, write_record
+from mmseg_tapadl.evaluation.report.sweep_folder import RunState, state_path, write_record
 from mmseg_tapadl.evaluation.results import FILE_NAME as RESULTS
-from mmseg_tapadl.evaluation.run import why_stale
+from mmseg_tapadl.evaluation.scoring import why_stale
 from mmseg_tapadl.workflows.sweep.definition import Sweep
 from mmseg_tapadl.workflows.sweep.stages import fill_in
 from mmseg_tapadl.workflows.sweep.trainings import Training
 
-Command = list[str]  # the arguments of `mmseg-tapadl`
+
+@dataclass(frozen=True)
+class Job:
+    """One call of `mmseg-tapadl`. Its `flags` hold for all its models, and each of `model_flags` for one."""
+
+    command: str
+    paths: Sequence[Path]
+    flags: dict[str, Any]
+    model_flags: Sequence[dict[str, Any]] = field(default_factory=list)
+
+    @classmethod
+    def joined(cls, jobs: Sequence["Job"]) -> "Job":
+        """One job for the models of several that have the same `flags`."""
+        paths = [path for job in jobs for path in job.paths]
+        return replace(jobs[0], paths=paths, model_flags=[own for job in jobs for own in job.model_flags])
+
+    def arguments(self) -> list[str]:
+        words = [self.command, *map(str, self.paths)]
+        for name, value in (pair for flags in (*self.model_flags, self.flags) for pair in flags.items()):
+            if isinstance(value, list | tuple):
+                words += [flag(name), *map(str, value)]
+            elif isinstance(value, bool):
+                words.append(flag(name if value else f"no_{name}"))
+            else:
+                words.append(f"{flag(name)}={value}")
+        return words
 
 
 @dataclass
-class Run:
-    """`trainings` are its stages, and last the one that is scored."""
+class SweepRun:
+    """One arm with one seed. `trainings` are its stages, and last the one that is scored."""
 
     sweep: Sweep
     arm: str
@@ -50,25 +75,35 @@ class Run:
             if scored or any(later.recorded for later in self.trainings[at:]):
                 training.require_unchanged(self.folder, accept_code)
 
-    def commands(self, data_is_here: bool = True) -> list[Command]:
+    def jobs(self, data_is_here: bool = True) -> list[Job]:
         """In order. A run whose scores are up to date needs none, even if its checkpoints were removed."""
-        model = [str(self.final.config), str(self.final.checkpoint)]
+        model, own = [self.final.config, self.final.checkpoint], dict(work_dir=self.folder, name=self.arm)
         every = {
-            key: ["test", *model, *_flags(work_dir=self.folder, name=self.arm, **flags)]
-            for key, flags in self.sweep.benchmarks.items()
+            key: Job("test", model, dict(options, benchmark=name, key=key, overwrite=True), [own])
+            for key, (name, options) in self.sweep.benchmarks.items()
         }
         entries = read_result(self.folder) if (self.folder / RESULTS).exists() else {}
         done = {key for key in every.keys() & entries.keys() if self._is_current(entries[key], key, data_is_here)}
+        missing, jobs = [job for key, job in every.items() if key not in done], list(every.values())
         if self.sweep.attention is not None:
-            out = self.folder / "attention"
-            analysed = done == every.keys() and self._is_analysed([entries[key] for key in done])
-            every["/attention"] = ["attention", *model, *_flags(out=out, names=self.arm, **self.sweep.attention)]
-            done |= {"/attention"} if analysed else set()
-        missing = [command for key, command in every.items() if key not in done]
+            flags = {
+                name: value for name, value in self.sweep.attention.items() if value is not None and value is not False
+            }
+            jobs.append(
+                Job(
+                    "attention",
+                    model,
+                    dict(flags, overwrite=True),
+                    [dict(out=self.folder / "attention", names=self.arm)],
+                )
+            )
+            if missing or not self._is_analysed([entries[key] for key in done]):
+                missing.append(jobs[-1])
         if not missing or self.final.checkpoint.exists():
             return missing
-        train = [["train", str(each.config), *_flags(work_dir=each.folder, resume=True)] for each in self.untrained()]
-        return [*train, *every.values()]
+        return [
+            Job("train", [each.config], dict(work_dir=each.folder, resume=True)) for each in self.untrained()
+        ] + jobs
 
     def untrained(self) -> list[Training]:
         return [] if self.final.checkpoint.exists() else [t for t in self.trainings if not t.checkpoint.exists()]
@@ -82,13 +117,13 @@ class Run:
         configs = [*(stage.cfg for stage in self.sweep.stages[self.arm].values()), self.sweep.arms[self.arm]]
         taught = [cfg.unlabelled for cfg in configs if cfg.get("unlabelled")]
         recipe = digest([[training_settings(cfg.to_dict()), cfg.model] for cfg in configs] + taught)
-        write_record(state_path(self.folder), State(self.arm, recipe, failure, marks))
+        write_record(state_path(self.folder), RunState(self.arm, recipe, failure, marks))
 
     def _is_current(self, entry: Any, key: str, data_is_here: bool) -> bool:
-        flags = {name: value for name, value in self.sweep.benchmarks[key].items() if name != "key"}
+        name, options = self.sweep.benchmarks[key]
         checkpoint = self.final.checkpoint if self.final.checkpoint.exists() else None
         try:
-            return why_stale(entry, self.final.cfg, checkpoint, **flags) is None
+            return why_stale(entry, self.final.cfg, checkpoint, name, **options) is None
         except InputError:  # `test` will tell what is wrong, and finds what is finished
             return checkpoint is None and not data_is_here
 
@@ -101,18 +136,7 @@ class Run:
         return all(recorded.get(name) in (value, [value]) for name, value in portable(plain(asked)).items())
 
 
-def shared_flags(test: Command) -> list[str]:
-    """Those of a run's `test` that follow its own config, checkpoint, folder and name."""
-    return test[5:]
-
-
-def joined(tests: Sequence[Command]) -> Command:
-    """One command for several that have the same `shared_flags`."""
-    models, flags = ([word for test in tests for word in test[part]] for part in (slice(1, 3), slice(3, 5)))
-    return ["test", *models, *flags, *shared_flags(tests[0])]
-
-
-def plan_runs(sweep: Sweep, work_dir: Path, data_root: str | None = None) -> list[Run]:
+def plan_runs(sweep: Sweep, work_dir: Path, data_root: str | None = None) -> list[SweepRun]:
     """Each run lives in `<arm>/seed<N>`. Seeds are the outer loop, so a first full row comes early."""
     folders: dict[str, str] = {}
     for arm in sweep.arms:
@@ -127,7 +151,7 @@ def plan_runs(sweep: Sweep, work_dir: Path, data_root: str | None = None) -> lis
                 cfg = _config(arm, own.cfg, seed, own.data_root if own.own_data else data_root, trainings)
                 trainings.append(Training(cfg, work_dir / name / f"seed{seed}-{stage}", stage))
             cfg = _config(arm, sweep.arms[arm], seed, data_root, trainings)
-            runs.append(Run(sweep, arm, seed, [*trainings, Training(cfg, work_dir / name / f"seed{seed}")]))
+            runs.append(SweepRun(sweep, arm, seed, [*trainings, Training(cfg, work_dir / name / f"seed{seed}")]))
     return runs
 
 
@@ -139,14 +163,3 @@ def _config(arm: str, cfg: Config, seed: int, data_root: str | None, earlier: li
         set_data_root(cfg, Path(data_root).absolute())
     fill_in(cfg, {training.stage: training.checkpoint for training in earlier})
     return cfg
-
-
-def _flags(**values: Any) -> list[str]:
-    flags = []
-    for name, value in values.items():
-        flag = f"--{name.replace('_', '-')}"
-        if isinstance(value, list | tuple):
-            flags += [flag, *map(str, value)]
-        elif value is not None and value is not False:
-            flags.append(flag if value is True else f"{flag}={value}")
-    return flags

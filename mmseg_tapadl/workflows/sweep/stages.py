@@ -22,7 +22,7 @@ _SHARED = ("model.backbone", "model.tap", "model.adl", *_IMPORTS)
 
 @dataclass
 class Stage:
-    """`own_data` says that the sweep's `--data-root` is not meant for it, and `data_root` is then its own, if any."""
+    """A training that comes before an arm's. With `own_data` it reads `data_root`, and not the sweep's."""
 
     cfg: Config
     own_data: bool

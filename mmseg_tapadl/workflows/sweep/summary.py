@@ -7,30 +7,33 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from mmseg_tapadl.analysis.plotting import figure_style, save_figure
-from mmseg_tapadl.benchmarks.entry import is_estimate
-from mmseg_tapadl.evaluation.report.columns import score_columns
 from mmseg_tapadl.evaluation.report.formats import SUFFIXES, write_tables
-from mmseg_tapadl.evaluation.report.main_table import main_tables
-from mmseg_tapadl.evaluation.report.models import Model, Trial, comparable_models, read_trials
+from mmseg_tapadl.evaluation.report.main_table import main_tables, score_columns
+from mmseg_tapadl.evaluation.report.runs import Model, Trial, comparable_models, read_trials
+from mmseg_tapadl.evaluation.report.sweep_folder import PLAN
 from mmseg_tapadl.evaluation.report.table import Cell, Table
 from mmseg_tapadl.evaluation.results import FILE_NAME as RESULTS
 from mmseg_tapadl.outputs import OutputFolder
 from mmseg_tapadl.workflows.sweep import figures
 from mmseg_tapadl.workflows.sweep.definition import Sweep
-from mmseg_tapadl.workflows.sweep.runs import Run
+from mmseg_tapadl.workflows.sweep.runs import SweepRun
 
 _ATTENTION = {"stability": "attention stability", "head_similarity": "head similarity"}
-_FIRST_RELEASE = ["summary.png", *(f"{name}.{suffix}" for name in ("summary", "runs") for suffix in SUFFIXES)]
 
 
 def output_folder(folder: Path) -> OutputFolder:
-    """Refuses if a file of the user's lies where the main ones will go."""
-    output = OutputFolder(folder, "sweep", inherited=_FIRST_RELEASE if any(folder.glob("*/seed*.py")) else ())
-    output.check([*_FIRST_RELEASE, "summary.pdf", "summary.svg"])
+    """The folder for the summary. It is refused if a file of the user's lies where the main ones will go."""
+    names = [f"{name}.{suffix}" for name in ("summary", "runs") for suffix in SUFFIXES]
+    names += ["summary.png", "summary.pdf", "summary.svg"]
+    if not (folder / PLAN).exists() and any(folder.glob("*/seed*.py")):  # a sweep that kept no record of its tables
+        for path in filter(Path.exists, map(folder.joinpath, names)):
+            path.rename(path.with_name(f"earlier_{path.name}"))
+    output = OutputFolder(folder, "sweep")
+    output.check(names)
     return output
 
 
-def summarise(runs: Sequence[Run], output: OutputFolder) -> list[Table]:
+def summarise(runs: Sequence[SweepRun], output: OutputFolder) -> list[Table]:
     """Write the main tables, `runs.*` with each run's own scores, and the figures. Returns the main tables."""
     sweep = runs[0].sweep
     trials = [_trial(run) for arm in sweep.arms for run in runs if run.arm == arm]
@@ -40,14 +43,14 @@ def summarise(runs: Sequence[Run], output: OutputFolder) -> list[Table]:
     with output.writing() as staging, figure_style():
         write_tables(tables, staging)
         for number, models in enumerate(parts, 1):
-            end = f"_{number}" * (number > 1)
+            end = f"_{number}" if number > 1 else ""
             write_tables([_by_run(f"runs{end}", models)], staging)
             for name, figure in _figures(sweep, models):
                 save_figure(figure, staging / f"{name}{end}.png")
     return tables
 
 
-def _trial(run: Run) -> Trial:
+def _trial(run: SweepRun) -> Trial:
     """With the results that the sweep asks for. Others in its folder may be out of date."""
     found = read_trials(run.folder / RESULTS)
     trial = next((trial for trial in found if trial.runs.keys() >= run.sweep.benchmarks.keys()), found[0])
@@ -64,9 +67,9 @@ def _by_run(name: str, models: Sequence[Model]) -> Table:
     trials = sorted((trial for model in models for trial in model.trials), key=lambda trial: trial.seed or 0)
     scores = [
         {
-            f"{key} {'estimated ' * is_estimate(run.entry, score)}{score}": run.entry[score]
+            f"{key} estimated {name}" if score.estimated else f"{key} {name}": score.value
             for key, run in trial.runs.items()
-            for score in run.entry["headline"]
+            for name, score in run.result.scores.items()
         }
         | trial.extras
         for trial in trials
@@ -83,7 +86,7 @@ def _by_run(name: str, models: Sequence[Model]) -> Table:
 
 def _figures(sweep: Sweep, models: Sequence[Model]) -> Iterator[tuple[str, Figure]]:
     scores = {
-        f"{column.group} {column.name}": {label: [seed[0] for seed in own] for label, own in column.seeds.items()}
+        f"{column.group} {column.name}": {label: [seed.value for seed in own] for label, own in column.seeds.items()}
         for column in score_columns(models)
         if column.seeds
     }

@@ -9,7 +9,7 @@ from typing import Any
 
 from mmengine.config import Config
 
-from mmseg_tapadl.config import blocks, load_config, total_batch, training_settings
+from mmseg_tapadl.config import blocks, load_config, total_batch
 from mmseg_tapadl.datasets.describe import describe_training_data
 from mmseg_tapadl.description import differences, digest, require_same
 from mmseg_tapadl.engine.describe import describe_training, recorded_training
@@ -22,7 +22,7 @@ _DATA = ("photos", "labels")
 
 @dataclass
 class Training:
-    """`stage` is empty for the training that is scored."""
+    """One training of a run, with its config and its folder. `stage` is empty for the one that is scored."""
 
     cfg: Config
     folder: Path
@@ -56,7 +56,11 @@ class Training:
         recorded, present = dict(self.recorded), describe_training(self.cfg, data=False)
         if self.config.exists() and not ("weights" in recorded and "weights" in present):
             earlier = Config.fromfile(self.config, import_custom_modules=False).to_dict()
-            recorded = {"config": training_settings(earlier), **recorded, "start": _start(earlier)}
+            recorded = {
+                "config": describe_training(Config(earlier), data=False)["config"],
+                **recorded,
+                "start": _start(earlier),
+            }
             present["start"] = _start(self.cfg.to_dict())
         cure = f"Choose another --work-dir, or remove {' and '.join(map(str, dict.fromkeys([self.folder, run])))}."
         require_same(recorded, present, f"{self.folder} was trained otherwise", cure, ["code", "protocol"])
@@ -81,11 +85,11 @@ class Training:
         present |= self._teaching("unlabelled")
         for difference in differences(self.recorded, present, ["photos.val", "labels.val"]):
             section, _, name = difference.key.partition(".")
-            what = dict(code=f"module {name}", unlabelled="unlabelled photos").get(section, f"training {section}")
-            yield f"Trained before the {what} changed."
+            what = dict(code=f"module {name}", unlabelled="unlabelled images", photos="training images")
+            yield f"Trained before the {what.get(section, f'training {section}')} changed."
 
     def _teaching(self, section: str) -> dict[str, Any]:
-        """That section as it is now, if it was recorded. Finished weights need neither teacher nor photos."""
+        """That section as it is now, if it was recorded. Finished weights need neither teacher nor images."""
         if section in self.recorded and self.cfg.get("unlabelled"):
             with suppress(InputError):
                 return {section: describe_teaching(self.cfg, section)}

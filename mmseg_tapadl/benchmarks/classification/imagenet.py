@@ -1,28 +1,40 @@
-"""What ImageNet-A, -R, -C and -P share: files in folders of WordNet ids, outside the config's own data set."""
+"""The ImageNet sets that lie in folders of WordNet ids, outside the config's own data set, and ImageNet-A and -R."""
 
 import os
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 from mmengine import dist
 from mmengine.config import Config
 from torch import Tensor
 
-from mmseg_tapadl.benchmarks.base import Options
-from mmseg_tapadl.benchmarks.classification.base import Classification
+from mmseg_tapadl.benchmarks.base import Benchmark
+from mmseg_tapadl.benchmarks.classification.base import Classification, why_not_imagenet
+from mmseg_tapadl.benchmarks.classification.clean import OneSet
 from mmseg_tapadl.benchmarks.classification.pipelines import after_loading
 from mmseg_tapadl.config import type_name
 from mmseg_tapadl.datasets.class_lists import SUFFIXES, some
 from mmseg_tapadl.datasets.configure import dataset_to_score, leaves
-from mmseg_tapadl.datasets.imagenet import WordNetClasses
+from mmseg_tapadl.datasets.imagenet import WNID_GLOB, WordNetClasses, synsets
 from mmseg_tapadl.datasets.search import matches
 from mmseg_tapadl.errors import InputError
+from mmseg_tapadl.ranks import map_over_ranks
+
+SIZE = (224, 224)  # of ImageNet-C's images and ImageNet-P's frames
 
 
-class Folders(Classification):
-    def __init__(self, cfg: Config, options: Options) -> None:
+class WordNetFolders(Classification):
+    """A benchmark whose sets are each a folder of class folders, below `--data-root`."""
+
+    @dataclass(frozen=True)
+    class Options(Classification.Options):
+        unsupported: ClassVar[Collection[str]] = (*Classification.Options.unsupported, "split", "bit_depth")
+
+    def __init__(self, cfg: Config, options: Benchmark.Options) -> None:
         super().__init__(cfg, options)
         dataset = next(leaves(dataset_to_score(cfg)))
         own = dataset if type_name(dataset) == "ImageNetFolders" else {}
@@ -48,15 +60,15 @@ class Folders(Classification):
         state = "holds no such files" if os.path.isdir(self.root) else "is not a folder"
         return InputError(f"Looked for {pattern}, but {self.root} {state}. Point --data-root at {self.title}.")
 
-    def find_each(self, names: Iterable[str], pattern: str) -> dict[str, Path]:
-        """The folders of those sets that are there. Any that the user named must be."""
+    def find_each(self, names: Iterable[str], pattern: str, required: bool) -> dict[str, Path]:
+        """The folders of those sets that are there. All are `required` where the user has named them."""
         names = list(names)
         parents = {name: self.find(name) for name in names}
         found = {name: parent / name for name, parent in parents.items() if parent}
         missing = [name for name in names if name not in found]
         if not found:
             raise self.nothing_found(pattern)
-        if missing and (self.options.corruptions or self.options.severities):
+        if missing and required:
             raise InputError(f"{self.root} lacks {some(missing)}. Unpack them, or change --corruptions, --severities.")
         if missing and dist.is_main_process():
             print(f"{self.root} lacks {some(missing)}, so the result will be partial.", file=sys.stderr)
@@ -65,31 +77,21 @@ class Folders(Classification):
     def use_folders(
         self, folders: Mapping[str, Path], pipeline: Sequence, own: str = "imagenet", suffixes: tuple = SUFFIXES
     ) -> None:
-        """List every set. Those with the same names share one list, which saves 400 MB on ImageNet-C.
-
-        Each rank lists the first set and its share of the others, so that none waits long for another.
-        """
+        """List every set. Those with the same names share one list, which saves 400 MB on ImageNet-C."""
         first, *others = folders
         shared, labels = zip(*self.wordnet.list(folders[first], own, suffixes), strict=True)
-        rank, ranks = dist.get_dist_info()
-        renamed, fault = {}, None
-        try:
-            for name in others[rank::ranks]:
-                files, own_labels = zip(*self.wordnet.list(folders[name], own, suffixes), strict=True)
-                if own_labels != labels:
-                    raise InputError(
-                        f"{folders[name]} and {folders[first]} must hold the same images, but differ in "
-                        f"{some(set(files) ^ set(shared))}. Unpack them again."
-                    )
-                if files != shared:
-                    renamed[name] = files
-        except InputError as error:
-            fault = str(error)
-        self.places, self.files = folders, dict.fromkeys(folders, shared)
-        for their_files, their_fault in dist.all_gather_object((renamed, fault)):
-            if their_fault:
-                raise InputError(their_fault)
-            self.files |= their_files
+
+        def own_names(name: str) -> tuple[str, ...] | None:
+            files, own_labels = zip(*self.wordnet.list(folders[name], own, suffixes), strict=True)
+            if own_labels != labels:
+                raise InputError(
+                    f"{folders[name]} and {folders[first]} must hold the same images, but differ in "
+                    f"{some(set(files) ^ set(shared))}. Unpack them again."
+                )
+            return None if files == shared else files
+
+        listed = [None, *map_over_ranks(own_names, others)]
+        self.places, self.files = folders, {name: files or shared for name, files in zip(folders, listed, strict=True)}
         self.incomplete |= len(set(labels)) < len(self.columns or self.classes)
         self.use(folders, labels, pipeline)
 
@@ -103,3 +105,27 @@ class Folders(Classification):
         if inputs.shape[1:] != size:
             raise InputError(f"{self.title} is never resized, but a step of the test pipeline does that. Remove it.")
         return inputs
+
+
+class _TwoHundredClasses(WordNetFolders, OneSet):
+    """A set on which only its own 200 classes compete."""
+
+    def __init__(self, cfg: Config, options: Benchmark.Options) -> None:
+        super().__init__(cfg, options)
+        folder = self.find(WNID_GLOB)
+        if folder is None:
+            raise self.nothing_found("<WordNet id>/*.jpg")
+        own = set(synsets(self.kind))
+        self.columns = [label for label, wnid in enumerate(self.classes) if wnid in own]
+        self.use_folders({self.kind: folder}, self.test_pipeline, self.kind)
+
+    def why_unofficial(self) -> str | None:
+        return why_not_imagenet(self.kind, self.classes, len(self.labels))
+
+
+class ImageNetA(_TwoHundredClasses):
+    kind, title = "imagenet-a", "ImageNet-A"
+
+
+class ImageNetR(_TwoHundredClasses):
+    kind, title = "imagenet-r", "ImageNet-R"

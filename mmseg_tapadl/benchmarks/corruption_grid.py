@@ -1,0 +1,68 @@
+"""What the corruption benchmarks of segmentors and classifiers share. Their sets are `<corruption>/<severity>`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from mmseg_tapadl.benchmarks.confidence import calibration_by
+from mmseg_tapadl.benchmarks.options import BaseOptions, option
+from mmseg_tapadl.benchmarks.result import Breakdown, Curves, Result, columns_of
+from mmseg_tapadl.corruptions import CHANNEL_ORDERS
+from mmseg_tapadl.corruptions.protocols import Chosen
+
+CORRUPTION_SETTINGS = ("seed", "channel_order")
+_SHARE_WORK = ("brightness", "saturate")  # both look their result up in the same table of an image's colours
+
+
+@dataclass(frozen=True)
+class CorruptionOptions(BaseOptions):
+    protocol: str | None = option(
+        None, "paper, imagenet-c, severity-5 or quick (default: paper; classifiers: imagenet-c)"
+    )
+    corruptions: Sequence[str] | None = option(None, "these in place of the protocol's", selects=True)
+    severities: Sequence[int] | None = option(None, "these, from 1 to 5, in place of the protocol's", selects=True)
+    seed: int | None = option(None, "of the corruptions (default: 0)")
+    channel_order: str | None = option(
+        None, "what the library is handed (default: bgr, as published; classifiers: rgb)", choices=CHANNEL_ORDERS
+    )
+
+
+def group_of(name: str) -> str:
+    corruption = name.partition("/")[0]
+    return ", ".join(_SHARE_WORK) if corruption in _SHARE_WORK else corruption
+
+
+def by_corruption(
+    chosen: Chosen, sets: Mapping[str, Mapping], metric: str, mean: Callable[[list], dict]
+) -> dict[str, dict[str, Any]]:
+    """An entry's `corruptions`: the `mean` of each one's sets, and `metric` at each severity."""
+    rows = {}
+    for name, severities in chosen.items():
+        own = {str(severity): sets[f"{name}/{severity}"] for severity in severities}
+        rows[name] = dict(mean(list(own.values())), severities={key: scores[metric] for key, scores in own.items()})
+    return rows
+
+
+def present(result: Result, parts: Mapping[str, Any]) -> None:
+    """Add the tables and texts for a result's `corruptions`. `parts` holds each corruption's resampled score."""
+    rows, key = result.details["corruptions"], "mIoU" if result.task == "segmentation" else "top1"
+    metric, clean = result.scores[key].label, result.sets.get("clean", {})
+    result.scores[key].label = f"corrupted {metric}"
+    severities = sorted({severity for row in rows.values() for severity in row["severities"]})
+    columns = {
+        severity: {name: row["severities"][severity] for name, row in rows.items() if severity in row["severities"]}
+        for severity in severities
+    }
+    result.curves.append(Curves(metric, "corruption", "severity", columns, clean.get(key)))
+    columns = {metric: {name: parts[name] for name in rows}} | columns_of(rows, ("CE", "CD", "rCD"))
+    result.breakdowns.append(Breakdown("corruption", columns, "Means over the severities."))
+    result.breakdowns += calibration_by("corruption", {"clean": clean, **rows} if clean else rows)
+
+    count = len(result.sets) - bool(clean)
+    result.facts.append(f"{count} corrupted set{'s' if count > 1 else ''} at severity {', '.join(severities)}")
+    for setting, words in zip(CORRUPTION_SETTINGS, ("corruption seed", "channel order"), strict=True):
+        if setting in result.settings:
+            result.facts.append(
+                f"{words} {'unknown' if result.settings[setting] is None else result.settings[setting]}"
+            )
+    result.notes.append("The accuracies and the confidence metrics are means over the corruptions.")

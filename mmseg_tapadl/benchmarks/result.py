@@ -1,0 +1,283 @@
+"""What a benchmark returns, and its form as an entry of results.json.
+
+The terminal and the report draw any `Result`, and know no benchmark by name.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, TypedDict
+
+import numpy as np
+
+from mmseg_tapadl.errors import InputError
+
+# The usual metrics: key -> its label, and whether lower is better.
+_METRICS = {
+    "clean_mIoU": ("clean mIoU", False),
+    "mean_mIoU": ("mean of conditions", False),
+    "aAcc": ("pixel accuracy", False),
+    "top1": ("top-1", False),
+    "top5": ("top-5", False),
+    "clean_top1": ("clean top-1", False),
+    "FPR95": ("FPR at 95%", True),
+    "AUPR_success": ("AUPR of success", False),
+    "AUPR_error": ("AUPR of error", False),
+    **{key: (key, True) for key in ("ECE", "CD", "rCD", "mCE", "mFR", "mFP")},
+}
+_OF_A_RESULT = ("title", "task", "partial", "protocol", "dataset", "settings", "sets")
+
+
+class Entry(TypedDict):
+    """What every entry of results.json holds. Its scores and a benchmark's `details` are further keys."""
+
+    key: str
+    benchmark: str
+    variant: list[str]
+    task: str
+    title: str
+    protocol: str | None
+    partial: bool
+    headline: list[str]
+    lower_is_better: list[str]
+    intervals: dict[str, list[float | None]]
+    resamples: dict[str, list[float | None]]
+    layout: dict[str, Any]
+    sets: dict[str, dict[str, Any]]
+    dataset: dict[str, Any]
+    settings: dict[str, Any]
+    model: dict[str, Any]
+    training: dict[str, Any]
+    description: dict[str, Any]
+    options: dict[str, Any]
+    versions: dict[str, str]
+    date: str
+
+
+@dataclass
+class Score:
+    """A value in percent, with its values on the bootstrap resamples of the images where it has them.
+
+    Attributes:
+        values: a number, or the value followed by its resamples, as `resampled_sums` gives them. NaN is undefined.
+        label: its name for a reader. The default is its key.
+        lower_is_better: which way the report's verdicts and bold figures go.
+        estimated: it comes from a sample of the benchmark's work.
+        interval: the ends of its 95% interval, which are NaN if it has none. The default comes from the resamples.
+    """
+
+    values: Any
+    label: str = ""
+    lower_is_better: bool = False
+    estimated: bool = False
+    interval: Sequence[float] = ()
+
+    def __post_init__(self) -> None:
+        self.values = np.array(self.values, float, ndmin=1)
+        self.interval = np.array(self.interval, float).tolist() or percentiles(self.values[1:])
+
+    @property
+    def value(self) -> float:
+        return float(self.values[0])
+
+    @property
+    def name(self) -> str:
+        return f"estimated {self.label}" if self.estimated else self.label
+
+    @property
+    def resampled(self) -> np.ndarray:
+        """`values`, or the value alone where the resamples give no interval."""
+        return self.values if np.isfinite(self.interval).all() else self.values[:1]
+
+
+@dataclass
+class Breakdown:
+    """Scores along one named axis, such as by class or by condition.
+
+    Attributes:
+        axis: what a row is, such as "class".
+        columns: a metric's label -> row -> a `Score` or its values. The report plots the first metric.
+        caption: a sentence on how to read the first metric.
+        lower_is_better: of the first metric.
+    """
+
+    axis: str
+    columns: Mapping[str, Mapping[str, Any]]
+    caption: str = ""
+    lower_is_better: bool = False
+
+    def __post_init__(self) -> None:
+        self.columns = _as_scores(self.columns)
+
+    @property
+    def title(self) -> str:
+        return f"{next(iter(self.columns))} by {self.axis}"
+
+
+@dataclass
+class Curves:
+    """One metric along two named axes: a curve for each row, over steps of growing strength.
+
+    Attributes:
+        metric: its label.
+        axis: what a row is, such as "corruption".
+        step: what a column is, such as "severity".
+        columns: step -> row -> a `Score` or its values.
+        clean: the value before the first step, if there is one.
+        caption: a sentence on how to read them.
+    """
+
+    metric: str
+    axis: str
+    step: str
+    columns: Mapping[str, Mapping[str, Any]]
+    clean: float | None = None
+    caption: str = ""
+
+    def __post_init__(self) -> None:
+        self.columns = _as_scores(self.columns)
+
+    @property
+    def title(self) -> str:
+        return f"{self.metric} by {self.axis} and {self.step}"
+
+
+@dataclass
+class Result:
+    """One model's scores on one benchmark.
+
+    Attributes:
+        scores: the headline scores by key, with the main one first. Each gets a column of the main table.
+        secondary: further scores of the whole benchmark, by key.
+        breakdowns: scores along one axis.
+        curves: scores along two axes.
+        facts: short phrases on what was scored, such as "corruption seed 0".
+        notes: sentences on how to read the scores.
+        details: further keys of the entry, as plain data.
+        title: the data's name for a reader.
+        partial: it leaves out images, or departs from the protocol.
+    """
+
+    title: str
+    task: str
+    partial: bool
+    protocol: str | None
+    dataset: dict[str, Any]
+    settings: dict[str, Any]
+    sets: dict[str, dict[str, Any]]
+    scores: dict[str, Score] = field(default_factory=dict)
+    secondary: dict[str, Score] = field(default_factory=dict)
+    breakdowns: list[Breakdown] = field(default_factory=list)
+    curves: list[Curves] = field(default_factory=list)
+    facts: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    details: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, entry: Mapping[str, Any]) -> "Result":
+        """The result that an entry of `read_result` holds."""
+
+        def read(table: Mapping[str, Any]) -> dict[str, Any]:
+            columns = {
+                column: {
+                    row: stored_score(entry, cell) if isinstance(cell, str) else cell for row, cell in rows.items()
+                }
+                for column, rows in table["columns"].items()
+            }
+            return dict(table, columns=columns)
+
+        layout = entry["layout"]
+        every = {key: replace(stored_score(entry, key), **own) for key, own in layout["scores"].items()}
+        return cls(
+            **{key: entry[key] for key in _OF_A_RESULT},
+            scores={key: every.pop(key) for key in entry["headline"]},
+            secondary=every,
+            breakdowns=[Breakdown(**read(table)) for table in layout["breakdowns"]],
+            curves=[Curves(**read(table)) for table in layout["curves"]],
+            facts=list(layout["facts"]),
+            notes=list(layout["notes"]),
+            details=dict(entry),
+        )
+
+    def as_entry(self) -> dict[str, Any]:
+        """The benchmark's part of an entry. A table's cell is a number, or the name of its values in `resamples`."""
+        every = labelled({**self.scores, **self.secondary})
+        for key in every.keys() & Entry.__annotations__.keys():
+            raise InputError(f"`{key}` is taken in results.json. Give the benchmark's score another name.")
+        named = {key: score for key, score in every.items() if key in self.scores or len(score.values) > 1}
+
+        def store(name: str, score: Score, axis: str) -> str | float:
+            if len(score.values) == 1:
+                return score.value
+            while name in named or name in every:
+                name = f"{axis}/{name}"
+            named[name] = score
+            return name
+
+        def stored(table: Breakdown | Curves) -> dict[str, Any]:
+            columns = {}
+            for number, (column, rows) in enumerate(_as_scores(table.columns).items()):
+                end = "" if number == 0 and isinstance(table, Breakdown) else f"/{column}"
+                columns[column] = {row: store(row + end, score, table.axis) for row, score in rows.items()}
+            return dict(asdict(replace(table, columns={})), columns=columns)
+
+        layout = dict(
+            scores={
+                key: dict(label=score.label, lower_is_better=score.lower_is_better, estimated=score.estimated)
+                for key, score in every.items()
+            },
+            breakdowns=[stored(table) for table in self.breakdowns],
+            curves=[stored(table) for table in self.curves],
+            facts=self.facts,
+            notes=self.notes,
+        )
+        # All resamples of a single image are that image, so they say nothing about the choice of images.
+        images = {key: self.dataset["images"] for key in named} | {
+            key: self.sets[key]["images"] for key in self.sets.keys() & named.keys() - every.keys()
+        }
+        values = {key: score.value for key, score in every.items()}
+        return {
+            **values,
+            "headline": list(self.scores),
+            "lower_is_better": [key for key in self.scores if every[key].lower_is_better],
+            "intervals": {key: score.interval if images[key] > 1 else [None, None] for key, score in named.items()},
+            **{key: getattr(self, key) for key in _OF_A_RESULT},
+            **{key: value for key, value in self.details.items() if key not in (*values, *Entry.__annotations__)},
+            "layout": layout,
+            "resamples": {key: [score.value, *score.values[1:].round(4).tolist()] for key, score in named.items()},
+        }
+
+
+def labelled(scores: Mapping[str, Any]) -> dict[str, Score]:
+    """Values or scores by key, as scores with labels. A usual metric's key gives its label and its direction."""
+    found = {}
+    for key, score in scores.items():
+        label, lower_is_better = _METRICS.get(key, (key, False))
+        if not isinstance(score, Score):
+            score = Score(score, lower_is_better=lower_is_better)
+        found[key] = replace(score, label=score.label or label)
+    return found
+
+
+def columns_of(rows: Mapping[str, Mapping[str, Any]], keys: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """A breakdown's columns, from each row's values by key. A key without any value gives none."""
+    columns = {_METRICS.get(key, (key,))[0]: {name: row.get(key) for name, row in rows.items()} for key in keys}
+    return {label: cells for label, cells in columns.items() if np.isfinite(np.array([*cells.values()], float)).any()}
+
+
+def stored_score(entry: Mapping[str, Any], key: str) -> Score:
+    if key in entry["resamples"]:
+        return Score(entry["resamples"][key], interval=entry["intervals"][key])
+    return Score(entry[key])
+
+
+def percentiles(resamples: np.ndarray) -> list[float]:
+    """The ends of the 95% interval, or NaN without any finite resample."""
+    resamples = resamples[np.isfinite(resamples)]
+    return np.percentile(resamples, [2.5, 97.5]).tolist() if len(resamples) else [np.nan, np.nan]
+
+
+def _as_scores(columns: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, Score]]:
+    return {
+        str(column): {str(row): cell if isinstance(cell, Score) else Score(cell) for row, cell in rows.items()}
+        for column, rows in columns.items()
+    }
