@@ -44,7 +44,6 @@ class OutputFolder:
         path: str | Path,
         command: str,
         work: Mapping[str, Any] | None = None,
-        inherited: Iterable[str] = (),
         *,
         overwrite: bool = False,
         job: Any = None,

@@ -45,6 +45,12 @@ def test_the_demo_ends_with_a_report_and_says_that_it_is_synthetic(demo):
     assert [Image.open(path).size for path in (folder / "pictures").rglob("*.png")] == [(3 * 240, 160)] * 6
 
 
+def test_a_demo_of_other_length_is_refused_before_it_trains(demo):
+    with pytest.raises(SystemExit, match=r"report\.html exists.*--overwrite"):
+        main(["demo", "--work-dir", str(demo[0]), "--steps", "1"])
+    assert not (demo[0] / "run_1_steps").exists()
+
+
 def test_the_training_folder_alone_names_the_model_in_every_command(demo, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("mmseg_tapadl.workflows.attention.output._draw", lambda *_: ())

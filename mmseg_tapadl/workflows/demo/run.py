@@ -8,6 +8,7 @@ from mmseg_tapadl.datasets import set_data_root
 from mmseg_tapadl.engine import init_distributed, train
 from mmseg_tapadl.evaluation import evaluate
 from mmseg_tapadl.evaluation.report import write_report
+from mmseg_tapadl.outputs import check_output_file
 from mmseg_tapadl.workflows.demo.layouts import write_adverse, write_clean
 
 IMAGES = dict(train=100, val=10)
@@ -16,15 +17,17 @@ _CONFIG = "fan_nano_tapadl_cityscapes"
 _NAME = "nano FAN, synthetic scenes"
 
 
-def run_demo(folder: Path, steps: int) -> Path:
+def run_demo(folder: Path, steps: int, overwrite: bool = False) -> Path:
     """Returns the report. A second call continues the first."""
+    run, report = folder / f"run_{steps}_steps", folder / "report.html"
+    if not run.exists():  # so any report is of another run
+        check_output_file(report, overwrite)
     _say("Drawing synthetic street scenes in the layouts of Cityscapes and ACDC")
     clean, adverse = folder / "synthetic_cityscapes_layout", folder / "synthetic_acdc_layout"
     write_clean(clean, IMAGES)
     write_adverse(adverse, IMAGES_PER_CONDITION)
 
     _say(f"Training a nano FAN with TAP and ADL for {steps} steps")
-    run = folder / f"run_{steps}_steps"
     cfg = load_config(_CONFIG, {"train_cfg.max_iters": steps, "val_cfg": None, "randomness.seed": 0})
     set_data_root(cfg, clean)
     cfg.work_dir, cfg.resume = str(run), True
@@ -35,10 +38,18 @@ def run_demo(folder: Path, steps: int) -> Path:
         _say(f"Scoring the synthetic scenes with --benchmark {benchmark}")
         shown = folder / "pictures" if pictures else None
         evaluate(
-            cfg, checkpoint, run, benchmark, name=_NAME, device=init_distributed("none"), data_root=root, show_dir=shown
+            cfg,
+            checkpoint,
+            run,
+            benchmark,
+            name=_NAME,
+            device=init_distributed("none"),
+            data_root=root,
+            show_dir=shown,
+            overwrite=overwrite,
         )
-    write_report([run], folder / "report.html", photos=True)
-    return folder / "report.html"
+    write_report([run], report, photos=True, overwrite=overwrite)
+    return report
 
 
 def _say(text: str) -> None:
