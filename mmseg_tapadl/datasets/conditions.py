@@ -1,7 +1,7 @@
 """Naming the conditions, such as day, night or rain, under which a data set's images were taken."""
 
 import glob
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -61,7 +61,8 @@ def _patterns(rule: Rule) -> dict[str, list[str]]:
     if not isinstance(names, Sequence | Mapping):
         raise InputError(f'`conditions` must be "subfolders", a list of folder names or a dict, not {rule!r}.')
     patterns = {}
-    for entry in names.items() if isinstance(names, Mapping) else names:
+    entries: Iterable[Any] = names.items() if isinstance(names, Mapping) else names
+    for entry in entries:
         is_pair = isinstance(entry, list | tuple) and len(entry) == 2
         name, given = entry if is_pair else (entry, glob.escape(str(entry)))
         _check_name(name)

@@ -54,10 +54,11 @@ def test_two_readings_of_a_list_are_shown(values, flags, data):
         named(data, values, ["field", "lake", "quarry"], *flags)
 
 
-def test_numbers_that_may_be_part_of_the_names_are_refused(data):
-    with pytest.raises(InputError, match="part of the names"):
-        named(data, [0, 1], ["zone 3", "lane 1"])
-    assert named(data, [0, 1], None, "--classes", "0=zone 3", "1=lane 1") == ["zone 3", "lane 1"]
+@pytest.mark.parametrize("lines", [["zone 3", "lane 1"], ["2 euro", "1 euro"]])
+def test_numbers_that_may_be_part_of_the_names_are_refused(lines, data):
+    with pytest.raises(InputError, match="part of the name"):
+        named(data, [0, 1], lines)
+    assert named(data, [0, 1], None, "--classes", f"0={lines[0]}", f"1={lines[1]}") == lines
 
 
 def test_vocs_own_colours_in_rgb_files(data):

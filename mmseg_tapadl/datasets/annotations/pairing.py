@@ -45,7 +45,7 @@ def pair_by_affixes(masks: list[Key], images: Mapping[Key, Key], lone: bool = Fa
     votes["", ""] = sum(mask in images and images[mask] != mask for mask in voters)
     # Of equally many votes, the shortest affixes win, so that `a_1_mask` goes with `a_1` and not with `a`.
     for affixes in sorted(+votes, key=lambda each: (-votes[each], len("".join(each)), each)):
-        pairs = {mask: images[core] for mask in masks if (core := _stripped(mask, affixes)) in images}
+        pairs = {mask: images[core] for mask in masks if (core := _stripped(mask, affixes)) and core in images}
         if len(pairs) > 1 or lone or _TELLING.fullmatch("".join(affixes)):
             return pairs
     return {}

@@ -33,8 +33,8 @@ def choose_classes(export: Export, dataset: dict, request: Request) -> dict[str,
         raise InputError(f"No label map lies beside {bare[0]}, as one does beside other masks. Restore it.")
     held = {name for item in export.items if item.content for name in item.content.names}
     names = given or list(export.classes)
-    listed = parse_names(names)
-    if bare or (held.isdisjoint(names) and not held.isdisjoint(listed)):
+    listed = parse_names(names) if held.isdisjoint(names) else {}
+    if bare or not held.isdisjoint(listed):
         names = list(listed)
     if not given:
         ignore += [name for name in names if name.lower() in VOID and name not in ignore]

@@ -104,7 +104,7 @@ def _add_conditions(
 
 
 def _note_absent_classes(plan: Plan, pixels: np.ndarray, splits: np.ndarray) -> None:
-    trained, validated = (pixels[splits == split, :-1].any(0) for split in ("train", "val"))
+    trained, validated = (pixels[splits == split, :-1].sum(0) > 0 for split in ("train", "val"))
     if absent := list(compress(plan.classes, ~trained)):
         plan.dataset["absent_classes"] = absent
         plan.findings.append(f"No training image shows {', '.join(absent)}, so the model cannot learn that.")

@@ -7,6 +7,7 @@ frame of a held-out image is trained on.
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -66,7 +67,7 @@ def choose_holdout(pool: Pool, share: float) -> Choice | None:
 class _Trial:
     def __init__(self, pool: Pool, held: np.ndarray, keys: Sequence[str]) -> None:
         self.held, self.has_class = held, pool.has_class
-        self.groups = sorted({keys[index] for index in np.flatnonzero(held)})
+        self.groups = sorted(set(compress(keys, held)))
         self.similarity = np.zeros(len(held))
         self.similarity[~held] = nearest(pool.thumbs[~held], pool.thumbs[held])[1]
 
@@ -126,7 +127,7 @@ def _take(pool: Pool, groups: np.ndarray, keys: Sequence[str], share: float) -> 
     totals = parts.sum(0)
     classes = np.zeros((len(firsts), pool.has_class.shape[1]), bool)
     np.logical_or.at(classes, groups, pool.has_class)
-    order = sorted(range(len(firsts)), key=lambda group: draw(keys[firsts[group]]))
+    order = sorted(range(len(firsts)), key=lambda group: draw(keys[int(firsts[group])]))
     held, taken, trained = np.zeros(len(firsts), bool), np.zeros_like(totals), classes.sum(0)
     for aim, most in ((share, min(1.5 * share, _MOST_HELD)), (share / 2, _MOST_HELD)):
         for group in order:

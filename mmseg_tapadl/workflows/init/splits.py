@@ -42,7 +42,7 @@ def choose_splits(
         if "val" in sides:  # an added image that is like an older training image stays with it
             pool = pool[nearest(thumbs[pool], thumbs[(sides == "train") & ~free])[1] < limit]
         if "val" not in sides or len(pool) >= _FEWEST_NEW:
-            names, hashes = [items[n].name for n in pool], [image_hash(paths[n]) for n in pool]
+            names, hashes = [items[n].name for n in pool.tolist()], [image_hash(paths[n]) for n in pool]
             if choice := choose_holdout(Pool(names, hashes, thumbs[pool], conditions[pool], has_class[pool]), share):
                 limit = max(limit, choice.limit) if "val" in sides else choice.limit
                 sides[pool[choice.held]], sides[pool[choice.left_out]] = "val", LEFT_OUT
@@ -78,7 +78,7 @@ def _drop_shared(plan: Plan, paths: Sequence[Path], thumbs: np.ndarray, sides: n
     """Of an image that two splits share, test keeps its copy before val, and val before train."""
     shared = {}
     for splits in combinations(("train", "val", "test"), 2):
-        these, those = (np.flatnonzero(sides == split) for split in splits)
+        these, those = (np.flatnonzero(sides == split).tolist() for split in splits)
         found = find_copies(
             [paths[n] for n in these], thumbs[these], [paths[n] for n in those], thumbs[those], request.bit_depth
         )

@@ -28,17 +28,24 @@ def parse_names(lines: Sequence[str]) -> dict[str, int | Colour | None]:
 
     LabelMe's first line `__ignore__` has the number -1, so it is left out, and so are comments and a table's header.
     """
-    lines = [line for line in lines if not _COMMENT.fullmatch(line) and line != "__ignore__"]
+    lines = [re.sub(r'"([^"]*)"', r"\1", line).rstrip(",;") for line in lines]  # as a spreadsheet saves them
+    lines = [line for line in lines if line and not _COMMENT.fullmatch(line) and line != "__ignore__"]
     if len(lines) == 1 and not any(pattern.fullmatch(lines[0]) for pattern in _KEYED):
         lines = [name.strip() for name in re.split("[,;]", lines[0]) if name.strip()]
     rows = lines[1:] if lines[1:] and _HEADER.issuperset(re.split(r"[\W_]+", lines[0].lower())) else lines
     for pattern in _KEYED:
         found = [match for line in rows if (match := pattern.fullmatch(line))]
-        table = {match["name"].strip("\"'"): _key(match["key"]) for match in found}
+        table = {match["name"]: _key(match["key"]) for match in found}
         if rows and len(table) == len(rows):  # so `grade 1`, `grade 2` are names
             if len(set(table.values())) < len(table):
                 raise InputError(f"The list of classes gives one value to two names: {', '.join(rows)}. Correct it.")
             return {name: key for name, key in table.items() if key != -1}
+    numbered = [line for line in lines if re.match(rf"[\d.]+{_BETWEEN}", line)]
+    if len(numbered) > max(1, len(lines) / 3):
+        raise InputError(
+            f"The list of classes has lines such as {numbered[0]!r}, but not every line is a value and a name of its "
+            f"own. Correct it. If the number is part of the name, give --classes '0={numbered[0]}' and so on."
+        )
     return dict.fromkeys(lines)
 
 
