@@ -60,12 +60,11 @@ def test_masks_that_do_not_pair_in_one_way_are_refused(image, masks, message, da
 
 
 def test_folder_that_is_left_out_is_named(data, capsys):
-    pairs(data, "images/{}.png", "mask/{}_mask.png")
-    init(pairs(data, "images/{}.png", "traced/{}_traced.png"))
-    assert "Left out 5 files: traced/10_traced.png and 4 more" in capsys.readouterr().out
-    assert all(
-        "traced" in info["seg_map_path"] for info in samples(init(data, "--labels", data / "traced"), "all").infos
-    )
+    pairs(data, "train/images/{}.png", "train/mask/{}_mask.png")
+    init(pairs(data, "train/images/{}.png", "train/traced/{}_traced.png"))
+    assert "Left out 5 files: train/traced/10_traced.png and 4 more" in capsys.readouterr().out
+    infos = samples(init(data, "--labels", data / "train/traced"), "all").infos
+    assert ["traced" in info["seg_map_path"] for info in infos] == [True] * 5
 
 
 def test_folder_that_cannot_be_read_stops_init(data, monkeypatch):

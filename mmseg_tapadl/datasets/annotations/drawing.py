@@ -110,7 +110,7 @@ def _decompress(counts: str) -> list[int]:
 
 def _decode(runs: Sequence[int], height: int) -> Patch:
     """The bounding box of a mask whose runs of zeros and ones take turns down the columns."""
-    ones = np.cumsum(runs[: len(runs) // 2 * 2], dtype=np.int64).reshape(-1, 2)
+    ones: np.ndarray = np.cumsum(runs[: len(runs) // 2 * 2], dtype=np.int64).reshape(-1, 2)
     ones = ones[ones[:, 0] < ones[:, 1]] - [0, 1]  # the first and the last pixel of each run
     if not len(ones):
         return _NOTHING

@@ -34,6 +34,9 @@ def read(tree: Tree) -> Export | None:
             f"give `init` their folder with --photos. {others}"
         )
     photos = _by_key((place.key, path) for path, place in found.items())
+    if all(place.split for place in found.values()):  # so the split of `--labels train/traced` is in that path
+        own = place_of(tree.label_root / "mask", tree.root).split if tree.label_root.is_relative_to(tree.root) else ""
+        labels = {path: place._replace(split=place.split or own) for path, place in labels.items()}
     pairs = pair_names(dict.fromkeys(place.key for place in labels.values()), photos)
     refuse(
         str(missing_photo(f"{_ENDING.sub('', place.stem)}.*", mask))

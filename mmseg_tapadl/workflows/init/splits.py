@@ -47,7 +47,7 @@ def choose_splits(
                 limit = max(limit, choice.limit) if "val" in sides else choice.limit
                 sides[pool[choice.held]], sides[pool[choice.left_out]] = "val", LEFT_OUT
                 shown = ", ".join(choice.groups[:4]) + ", ..." * (len(choice.groups) > 4)
-                plan.findings.append(f"Held out {choice.held.sum()} images for validation: {shown}")
+                plan.findings.append(f"Held out {choice.held.sum()} of {len(pool)} images for validation: {shown}")
                 if count := choice.left_out.sum():
                     plan.findings.append(f"{count} images are like a held-out one, so they are left out of training.")
     if "val" not in sides or "train" not in sides:
