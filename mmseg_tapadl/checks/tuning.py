@@ -1,4 +1,4 @@
-"""Whether the backbone that `model.tune` freezes has pretrained weights."""
+"""Whether the parts that `model.tune` freezes have pretrained weights."""
 
 import copy
 from typing import Any
@@ -18,7 +18,15 @@ def check_pretrained(cfg: Config) -> None:
 
     A backbone for which the config names no weights may load its own. It is built twice, to see if they come out equal.
     """
-    if cfg.model.get("tune") is None or _names_weights(cfg):
+    model = cfg.model
+    if not isinstance(model.get("tune"), dict) or cfg.get("load_from") or _names_weights(model.get("init_cfg")):
+        return
+    if not model.tune.get("head", True) and not _names_weights([model.get("decode_head"), model.get("head")]):
+        raise InputError(
+            "`model.tune.head=False` freezes the head, which has no trained weights and so would stay random. Name a "
+            "whole model's weights in `load_from`, or set `model.tune.head=True`."
+        )
+    if model.get("pretrained") or _names_weights(model.get("backbone")):
         return
     first, second = _backbone_weights(cfg), _backbone_weights(cfg)
     random = sum(one.numel() for one, other in zip(first, second, strict=True) if not torch.equal(one, other))
@@ -29,17 +37,16 @@ def check_pretrained(cfg: Config) -> None:
         )
 
 
-def _names_weights(cfg: Config) -> bool:
-    whole_model = {key: cfg.model.get(key) for key in ("init_cfg", "pretrained", "backbone")}
-    return bool(cfg.get("load_from")) or any(
+def _names_weights(settings: Any) -> bool:
+    return any(
         block.get("checkpoint") if starts_from_file(block) else block.get("pretrained") or block.get("checkpoint_path")
-        for _, block in blocks(whole_model)
+        for _, block in blocks(settings)
     )
 
 
 def _backbone_weights(cfg: Config) -> list[torch.Tensor]:
     with scope_of(cfg), naming_mistakes("`model.backbone`"):
-        backbone: Any = MODELS.build(copy.deepcopy(cfg.model.backbone))
+        backbone: Any = MODELS.build(copy.deepcopy(cfg.model["backbone"]))
         if hasattr(backbone, "init_weights"):
             initialise(backbone)
     return list(backbone.parameters())

@@ -45,3 +45,9 @@ def test_frozen_sync_norms_stay_and_the_log_counts_what_trains(streets, finished
     assert [key for key in before if not torch.equal(before[key], after[key])] == []
     adapters = sum(value.numel() for key, value in after.items() if key not in before)
     assert f"Trained parameters: {adapters} of " in capsys.readouterr().out
+
+
+def test_a_random_head_is_not_frozen(streets, finished, tmp_path):
+    start = ["model.backbone.init_cfg.type=Pretrained", f"model.backbone.init_cfg.checkpoint={finished / 'iter_8.pth'}"]
+    said = train(SEGMENTOR, streets, tmp_path, options=[*TUNED, *start, "model.tune.head=False"])
+    assert "`model.tune.head=False` freezes the head" in said
