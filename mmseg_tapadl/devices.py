@@ -59,7 +59,7 @@ def tf32(enabled: bool) -> Iterator[None]:
     Left alone, torch allows this for convolutions and forbids it for matrix products.
     """
     matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
-    operators = [matmul, cudnn.conv, cudnn.rnn] if _HAS_FP32_PRECISION else []  # type: ignore[attr-defined]
+    operators: list[Any] = [matmul, cudnn.conv, cudnn.rnn] if _HAS_FP32_PRECISION else []  # type: ignore[attr-defined]
 
     def switch(products: bool, convolutions: bool, precisions: list[str]) -> None:
         # torch has two sets of flags, and refuses to read the older one where they disagree.

@@ -102,9 +102,9 @@ def widen_deformable_attention(model: nn.Module) -> None:
 
 
 def _widen_bfloat16(layer: nn.Module, inputs: tuple, values: Tensor) -> Tensor:
-    return (
-        values.float() if values.dtype == torch.bfloat16 and torch.is_autocast_enabled(values.device.type) else values
-    )
+    if values.dtype == torch.bfloat16 and torch.is_autocast_enabled(values.device.type):
+        return values.float()
+    return values
 
 
 class _AlreadyAdvanced:

@@ -18,7 +18,7 @@ from mmengine.config import Config
 from mmseg_tapadl.compat.installation import require_sound
 from mmseg_tapadl.devices import choose_device
 from mmseg_tapadl.errors import InputError
-from mmseg_tapadl.ranks import on_every_rank, on_first_rank, wait_for_all_ranks  # noqa: F401
+from mmseg_tapadl.ranks import wait_for_all_ranks
 
 # Where each launcher puts the rank, the number of processes, and the rank within the machine.
 _VARIABLES = {
@@ -28,16 +28,16 @@ _VARIABLES = {
 }
 
 
-def init_distributed(launcher: str, cfg: Config | None = None, timeout: int | None = None) -> torch.device:
+def init_distributed(launcher: str, cfg: Config | None = None) -> torch.device:
     """Make the process group, unless `launcher` is "none" or it exists, and return this rank's device.
 
-    Of `cfg` it reads `env_cfg.dist_cfg`, whose `timeout` is how many seconds a rank waits for the others, and whose
-    `backend` counts only on GPUs. Its `port` and the argument `timeout` apply where nothing else sets them.
+    Of `cfg` it reads `env_cfg.dist_cfg`. Its `timeout` is how many seconds a rank waits for the others within a step,
+    its `backend` counts only on GPUs, and its `port` applies where the launcher sets none.
     """
     require_sound()
     gpus = torch.cuda.device_count() if choose_device().type == "cuda" else 0
     settings = (cfg or {}).get("env_cfg", {}).get("dist_cfg") or {}
-    backend, timeout = settings.get("backend", "nccl"), settings.get("timeout") or timeout
+    backend, timeout = settings.get("backend", "nccl"), settings.get("timeout")
     if launcher == "none":
         if int(os.environ.get("WORLD_SIZE", 1)) > 1 and "TORCHELASTIC_RUN_ID" in os.environ:
             raise InputError("torchrun started several processes, which would each work alone. Add --launcher pytorch.")

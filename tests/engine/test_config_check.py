@@ -111,7 +111,7 @@ def test_stock_configs_and_overrides_pass(name, tmp_path):
         (["val_dataloader.dataset.pipeline.2.meta_keys=[img_path]"], "Validation fails on its first image"),
         (["val_evaluator.type=IoUMetric", "default_hooks.checkpoint.save_best=mDice"], "gives only aAcc, mIoU"),
         (["default_hooks.checkpoint.save_best=night/mIoU"], "validation gives only"),
-        (["model.decode_head.in_channels=[4]", "val_cfg=None"], "fails before its first step"),
+        (["model.backbone.in_channels=4", "val_cfg=None"], "fails before its first step"),
     ],
 )
 def test_nothing_waits_for_the_first_validation(options, message, streets, tmp_path, capsys):
@@ -177,5 +177,5 @@ def test_users_file_with_the_name_of_the_config_stays(streets, tmp_path):
 
 def test_names_stay_text_in_a_copy_of_the_config(tmp_path):
     names = ["{{ fileDirname }}", "{{$HOME:x}}", "\\{{{_base_.x}}}"]
-    (tmp_path / "copy.py").write_text(Config(dict(classes=names)).pretty_text)
+    (tmp_path / "copy.py").write_text(load_config(Config(dict(classes=names))).pretty_text)
     assert load_config(tmp_path / "copy.py").classes == names
