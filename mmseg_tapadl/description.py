@@ -38,7 +38,7 @@ class Difference(NamedTuple):
     def __str__(self) -> str:
         section, _, setting = self.key.partition(".")
         if section in ("weights", "photos", "labels"):  # hashes, which tell a reader nothing
-            return f"the {section} differ" + (f" ({setting})" if setting else "")
+            return f"the {section.replace('photos', 'images')} differ" + (f" ({setting})" if setting else "")
         if section == "code":
             return f"the code of {setting or 'its modules'} differs"
         return f"`{setting or section}` was {_brief(self.recorded)} and is now {_brief(self.present)}"

@@ -16,7 +16,7 @@ def test_a_difference_is_named_unless_it_may_differ_or_is_unknown():
     assert [str(each) for each in differences(then, now, ["*.log"])] == [
         "`steps.1.size` was 3 and is now 4",
         "`new` was unset and is now 5",
-        "the photos differ",
+        "the images differ",
     ]
 
 

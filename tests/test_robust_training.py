@@ -102,7 +102,7 @@ def test_the_result_says_how_the_model_was_trained(root, finished, tmp_path):
 
 def test_resuming_with_other_unlabelled_photos_is_refused(root, finished, tmp_path):
     options = [f"unlabelled.photos={root / 'night/a.png'}"]
-    assert "the photos differ (unlabelled)" in train(
+    assert "the images differ (unlabelled)" in train(
         root, resumable(finished, tmp_path / "w"), "--resume", options=options
     )
 

@@ -64,6 +64,7 @@ class ResumableRunner(Runner):
     start: Start
     facts: dict[str, Any]
     seen: SeenImages
+    recorded_config: dict[str, Any]
     _train_dataloader: Any
 
     @classmethod
@@ -221,7 +222,7 @@ class ResumableRunner(Runner):
         if fn_name == "before_run":
             self._log_run()
             self._start_weights()
-            self.seen = SeenImages(self)
+            self.seen, self.recorded_config = SeenImages(self), state.recorded_config(self.cfg)
         elif fn_name.endswith("_train_iter") and not isinstance(self.train_loop, IterBasedTrainLoop):
             # The loop counts from 0 also when it resumes inside an epoch.
             kwargs["batch_idx"] = self.iter - self.epoch * len(self.train_dataloader)

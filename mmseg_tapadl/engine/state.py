@@ -6,6 +6,7 @@ from typing import Any
 
 import mmengine
 import torch
+from mmengine.config import Config
 from mmengine.dist import all_reduce
 from mmengine.model import is_model_wrapper
 from mmengine.optim import OptimWrapperDict
@@ -13,6 +14,7 @@ from mmengine.runner import Runner
 from torch import nn
 
 from mmseg_tapadl.checkpoints.record import FORMAT_VERSION, config_text
+from mmseg_tapadl.datasets.annotations.split_record import inline_holdouts
 from mmseg_tapadl.description import plain, portable
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.models.recorded import config_to_record
@@ -44,12 +46,19 @@ def optimised_names(runner: Runner) -> list[str]:
     return [names.get(parameter, "") for group in groups for parameter in group["params"]]
 
 
+def recorded_config(cfg: Config) -> dict[str, Any]:
+    """The config as checkpoints keep it. This reads files, so call it as the run starts, where it may still fail."""
+    config = cfg.to_dict()
+    inline_holdouts(config)
+    return config_to_record(config)
+
+
 def capture(runner: Runner, meta: Mapping[str, Any], *, optimizer: bool, schedulers: bool) -> dict[str, Any]:
     """The checkpoint of `runner`. `meta` holds at least the finished `epoch` and `iter` counts.
 
     It may be passed on, so it holds no folder of this machine.
     """
-    model, config = bare_model(runner), config_to_record(runner.cfg)
+    model, config = bare_model(runner), runner.recorded_config
     text = config_text(config)
     _require_finite(model, meta["iter"])
     checkpoint: dict[str, Any] = {

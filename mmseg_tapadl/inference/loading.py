@@ -94,9 +94,6 @@ def cacheable(model: Predictor) -> Predictor:
     return model.using(cacheable=not _is_function(model.source or ""))
 
 
-untouched = cacheable
-
-
 def _require_same(record: ModelRecord, cfg: Config, source: str | Path) -> None:
     """The check of a model's record against the config under which it is to run, whatever form the model has."""
     require_same_model(record, cfg, source)

@@ -5,6 +5,7 @@ import json
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from itertools import chain, groupby
@@ -21,6 +22,7 @@ from mmseg_tapadl import devices
 from mmseg_tapadl.checkpoints import ModelRecord
 from mmseg_tapadl.checkpoints.record import parse_record
 from mmseg_tapadl.config import type_name
+from mmseg_tapadl.datasets.annotations.split_record import inline_holdouts
 from mmseg_tapadl.datasets.images import check_bit_depth
 from mmseg_tapadl.datasets.samples import Samples, class_names
 from mmseg_tapadl.description import plain, portable, short_hashes, weights_hash
@@ -198,15 +200,6 @@ class Predictor(nn.Module):
     def apply_temperature(self, logits: Tensor) -> Tensor:
         return logits if self.temperature == 1 else logits.float() / self.temperature
 
-    cooled = apply_temperature
-
-    def photo_logits(self, batch: Any) -> Tensor:
-        return self.image_logits(batch)
-
-    @property
-    def untouched(self) -> bool:
-        return self.cacheable
-
     def one_pass(self, bgr: Tensor) -> Tensor:
         """What an exported graph holds: `logits` without windows, in the module's own channels, at the temperature."""
         return self.apply_temperature(self._padded(self.normalise(bgr))[..., : bgr.shape[2], : bgr.shape[3]])
@@ -273,7 +266,12 @@ class Predictor(nn.Module):
 
     def record_data(self) -> dict[str, Any]:
         """The record that an export or a folder of masks carries, in JSON's types. It holds no path."""
-        config = self.record.config if self.cfg is None else config_to_record(self.cfg)
+        config = self.record.config
+        if self.cfg is not None:
+            config, inlined = config_to_record(self.cfg.to_dict()), self.cfg.to_dict()
+            with suppress(InputError):  # a model is of use without its data
+                inline_holdouts(inlined)
+                config = config_to_record(inlined)
         # A classifier of format 1 may have been trained in another order than that of its names.
         knows_names = self.names_classes if self.segments else self.record.version != 1
         names = dict(classes=self.classes, palette=self.palette) if knows_names else {}

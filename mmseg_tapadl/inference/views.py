@@ -17,7 +17,6 @@ from mmseg_tapadl.datasets.transforms import with_checked_loading
 from mmseg_tapadl.errors import InputError
 
 ImageSource = str | Path | Image.Image | np.ndarray
-Photo = ImageSource
 _TTA_RATIOS = (0.5, 0.75, 1.0, 1.25, 1.5, 1.75)
 _GEOMETRY = {
     *("LoadImageFromFile", "LoadAnnotations", "TestTimeAug", "PackSegInputs", "PackInputs"),
@@ -30,10 +29,6 @@ class View(NamedTuple):
 
     bgr: Tensor  # (3, H, W) BGR from 0 to 255, as in all of MMSegmentation
     meta: dict[str, Any]  # the pipeline's record, with the image's `img_path` and `ori_shape`
-
-    @property
-    def levels(self) -> Tensor:
-        return self.bgr
 
     @property
     def mirrored(self) -> list[int]:

@@ -82,7 +82,7 @@ def drop_starting_weights(settings: Any, keep_init_cfg: bool = False) -> None:
     timm fetches its own as the model is built. The others, which `keep_init_cfg` spares, wait for `init_weights()`.
     """
     for _, block in blocks(settings):
-        if type_name(block) == "TIMMBackbone":
+        if type_name(block) in ("TIMMBackbone", "TimmEncoder"):
             block.update(pretrained=False, checkpoint_path="")
         elif not keep_init_cfg and starts_from_file(block):
             block["checkpoint"] = None

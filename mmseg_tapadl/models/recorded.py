@@ -47,9 +47,9 @@ _NORMALISATION = ("mean", "std", "bgr_to_rgb", "rgb_to_bgr", "to_rgb")
 _CURE = "Use the config that it was trained with, or add --accept-changes (`accept_changes=True` in Python)."
 
 
-def config_to_record(cfg: Config) -> dict[str, Any]:
+def config_to_record(whole: Mapping[str, Any]) -> dict[str, Any]:
     """A config's settings as a checkpoint keeps them: plain data, without variables, folders and logging accounts."""
-    config = _with_tuples({key: value for key, value in cfg.to_dict().items() if key in SETTINGS})
+    config = _with_tuples({key: value for key, value in whole.items() if key in SETTINGS})
     if config.get("visualizer"):
         config["visualizer"] = {key: value for key, value in config["visualizer"].items() if key in ("type", "name")}
     return portable({key: value for key, value in config.items() if key not in _PRIVATE})

@@ -116,7 +116,7 @@ def test_a_copy_of_jpeg_photos_is_lossless_and_knows_its_source(tmp_path, monkey
     main(["corrupt", "--data-root", "own", "--out", "copy", *SOME, "--workers", "0"])
     assert mious(score(*flags, "--stored", "copy")) == mious(score(*flags))
     shutil.copy("own/images/train/0.jpg", "own/images/val/0.jpg")
-    with pytest.raises(SystemExit, match=r"the photos differ \(0\."):
+    with pytest.raises(SystemExit, match=r"the images differ \(0\."):
         score(*flags, "--stored", "copy")
 
 

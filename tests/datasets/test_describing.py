@@ -73,7 +73,7 @@ def test_other_photos_with_the_same_stems_are_refused(earlier):
     layouts.save(read_photo(photo)[::-1], photo.with_suffix(".png"))
     photo.unlink()
     samples = Samples(own.dataset(earlier / "own"))
-    with pytest.raises(InputError, match=r"the photos differ \(1\."):
+    with pytest.raises(InputError, match=r"the images differ \(1\."):
         check_sources(copy, read_manifest(copy), samples)
     with pytest.raises(InputError, match="was begun for other work"):
         write_copy(samples, copy, dict(contrast=[1]), 0, "bgr", 0)

@@ -61,7 +61,7 @@ def test_moved_data_is_the_same_and_other_data_precision_or_start_is_not(streets
     assert "the labels differ" in train(SEGMENTOR, data, copied, "--resume")
     shutil.copy(ROOT / "tests/fixtures/checkpoint_v1.pth", copied / "iter_8.pth")
     fewer = layouts.cityscapes(tmp_path / "fewer", dict(train=3, val=1))
-    assert "the photos differ" in train(SEGMENTOR, fewer, copied, "--resume")
+    assert "the images differ" in train(SEGMENTOR, fewer, copied, "--resume")
 
 
 def test_longer_run_stretches_the_schedule_and_the_record_says_what_ran(streets, copied):

@@ -175,7 +175,7 @@ def test_an_entry_knows_when_it_is_stale(model):
     assert reason() is reason(checkpoint=None, workers=3, data_root=shutil.copytree("data/cityscapes", "moved")) is None
     assert "weights differ" in reason(checkpoint=segmentors.files(Path("early"), steps=10)[1])
     assert "std" in reason(load_config(cfg, {"model.data_preprocessor.std": [1] * 3}), None)
-    assert "photos differ" in reason(max_images=1) and "seed" in reason(seed=1) and "amp" in reason(amp=True)
+    assert "images differ" in reason(max_images=1) and "seed" in reason(seed=1) and "amp" in reason(amp=True)
     mirror(first_label())
     assert "labels differ" in reason()
 

@@ -11,6 +11,7 @@ import torch
 import mmseg_tapadl as mt
 from mmseg_tapadl.cli import main
 from mmseg_tapadl.errors import InputError
+from tests import layouts
 from tests.engine import runs
 
 FORMAT_2 = runs.ROOT / "tests/fixtures/run_v2"
@@ -117,6 +118,29 @@ def test_a_users_own_variables_may_not_change_before_resuming(tmp_path):
     assert "`steps` was [1, 2] and is now unset" in resume(hook, "my = dict(alpha=1)", "mode = 'a'")
     harmless = ["out_dir = 'elsewhere'", "val_dataloader['batch_size'] = 2"]
     assert resume(hook, "my = dict(alpha=1)", "mode = 'a'", "steps = [1, 2]", *harmless) == 0
+
+
+def test_a_model_knows_its_held_out_images_without_the_file_that_lists_them(tmp_path):
+    for number in range(10):
+        image, label = layouts.scene(f"scene {number}", (16, 16))
+        layouts.save(image, tmp_path / f"export/images/{number}.png")
+        layouts.save((label > 1).astype(np.uint8), tmp_path / f"export/masks/{number}.png")
+    main(["init", str(tmp_path / "export"), "--out", str(tmp_path / "init.py"), "--model", "nano"])
+    (listed,) = tmp_path.glob("*.holdout.json")
+    config = edited(
+        tmp_path / "my.py",
+        f"own = dict(type='Exported', format='masks', holdout_file={str(listed)!r})",
+        "train_dataloader['dataset'].update(own)",
+        "val_dataloader['dataset'].update(own)",
+    )
+    assert train(tmp_path / "work", config=config, data=tmp_path / "export") == 0
+    main(["export", str(config), str(tmp_path / "work"), str(tmp_path / "m.safetensors")])
+    settings = dict(data_root=tmp_path / "export", work_dir=tmp_path / "scores", quiet=True)
+    expected = mt.score(tmp_path / "work", config=config, **settings)["photos"]["image"]
+    listed.unlink()
+    for model in ("work", "m.safetensors"):
+        assert mt.score(tmp_path / model, **settings)["photos"]["image"] == expected
+    assert 0 < len(expected) < 5
 
 
 def test_a_class_or_condition_may_be_called_type(forms, tmp_path):
