@@ -8,7 +8,9 @@ from mmengine.runner import Runner
 from mmseg.apis import MMSegInferencer, inference_model, init_model
 
 from mmseg_tapadl import config_path, load_model
+from mmseg_tapadl.config import load_config
 from mmseg_tapadl.datasets import set_data_root
+from mmseg_tapadl.errors import InputError
 from tests import layouts
 
 CONFIG = config_path("fan_nano_tapadl_cityscapes")
@@ -48,3 +50,14 @@ def test_init_model_and_the_inferencer_predict_as_load_model_does(trained, tmp_p
     mask = inferencer(photo, out_dir=str(tmp_path / "out"), with_labels=False)["predictions"]
     np.testing.assert_array_equal(mask, expected.pred_sem_seg.data[0])
     assert (tmp_path / "out/vis/photo.png").is_file()
+
+
+def test_the_stacks_own_configs_are_found_by_name():
+    name = "segformer_mit-b0_8xb1-160k_cityscapes-1024x1024"
+    assert config_path(f"mmseg::{name}") == config_path(f"mmseg::segformer/{name}.py")
+    assert load_config(f"mmseg::{name}").model.backbone.type == "MixVisionTransformer"
+    assert load_config("mmpretrain::resnet18_8xb32_in1k").model.backbone.depth == 18
+    with pytest.raises(InputError, match=f"Did you mean {name}"):
+        config_path(f"mmseg::{name[:-1]}")
+    with pytest.raises(InputError, match="Choose from mmseg, mmpretrain"):
+        config_path(f"mmsegmentation::{name}")

@@ -1,6 +1,7 @@
 """Finding and reading configs."""
 
 import copy
+import importlib.util
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from mmengine.config import Config
 from mmseg_tapadl.config.format import LoadedConfig, our_rules
 from mmseg_tapadl.config.imports import import_custom_modules
 from mmseg_tapadl.config.keys import SETTINGS
-from mmseg_tapadl.errors import InputError, suggestion
+from mmseg_tapadl.errors import InputError, check_choice, suggestion
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries the configs inside the package, a checkout beside it.
@@ -20,15 +21,29 @@ CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs" / "_base_").is_dir() els
 def config_path(name: str) -> str:
     """The path of a shipped config, given its name with or without a folder and `.py`.
 
-    A config anywhere can inherit ours: `_base_ = [__import__("mmseg_tapadl").config_path("fan_tapadl_cityscapes")]`.
+    `mmseg::NAME` and `mmpretrain::NAME` name the configs that those packages ship. A config anywhere can inherit ours:
+    `_base_ = [__import__("mmseg_tapadl").config_path("fan_tapadl_cityscapes")]`.
     """
-    stem = name.removesuffix(".py").removeprefix("configs/")
-    shipped = {path.stem: path for path in CONFIGS.rglob("*.py") if "_base_" not in path.relative_to(CONFIGS).parts}
-    path = shipped.get(stem, CONFIGS / f"{stem}.py")
-    if not path.is_file():
-        hint = suggestion(Path(stem).name, shipped)
+    package, separator, stem = name.removesuffix(".py").rpartition("::")
+    folder = _configs_of(package) if separator else CONFIGS
+    stem = stem.removeprefix("configs/")
+    shipped = [path for path in folder.rglob("*.py") if "_base_" not in path.relative_to(folder).parts]
+    found = sorted(path for path in shipped if path.stem == stem) or [folder / f"{stem}.py"]
+    if found[1:]:
+        choices = " or ".join(f"{package}{separator}{path.relative_to(folder).as_posix()}" for path in found)
+        raise InputError(f"{name} names several configs. Choose {choices}.")
+    if not found[0].is_file():
+        hint = suggestion(Path(stem).name, {path.stem for path in shipped})
         raise InputError(f"{name} is neither a config file nor the name of a shipped config.{hint}")
-    return str(path)
+    return str(found[0])
+
+
+def _configs_of(package: str) -> Path:
+    check_choice("The package before `::`", package, ("mmseg", "mmpretrain"))
+    spec = importlib.util.find_spec(package)
+    if spec is None or spec.origin is None:
+        raise InputError(f"{package} is not installed. `mmseg-tapadl doctor` prints the cure.")
+    return Path(spec.origin).parent / ".mim" / "configs"
 
 
 def load_config(config: str | Path | Config, options: Mapping[str, Any] | None = None) -> Config:
