@@ -1,5 +1,6 @@
 """Scoring what is not a config and a checkpoint: torch modules, ONNX files and folders of masks."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from mmseg_tapadl.config import load_config
 from mmseg_tapadl.datasets.table import STREET_SETS
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.evaluation import paired_interval, read_result
+from mmseg_tapadl.evaluation.report import write_report
 from mmseg_tapadl.models.building import build_model
 from tests import layouts, segmentors
 
@@ -183,6 +185,56 @@ def test_one_command_scores_every_street_set_below_a_folder(capsys):
     assert result.keys() == set(STREET_SETS) and all(entry["mIoU"] > 30 for entry in result.values())
     assert all(entry["dataset"]["name"] == name for name, entry in result.items())
     assert f"{result['muses']['mIoU']:.2f}" in capsys.readouterr().out.rpartition("| muses")[2]
+
+
+def test_a_bad_set_does_not_keep_the_others_from_being_scored():
+    for name in ("bdd100k", "cityscapes", "gta5", "muses"):
+        layouts.street(name, Path("downloads", name), count=2)
+    next(Path("downloads/bdd100k/labels").rglob("*.png")).unlink()  # which shows before the first image
+    damaged = sorted(Path("downloads/gta5/images").glob("*"))[1]
+    damaged.write_bytes(damaged.read_bytes()[:500])
+    with pytest.raises(SystemExit, match=r"(?s)could not be scored.*bdd100k: .*gta5: .*00002\.png"):
+        command(*segmentors.files(Path()), "--benchmark", "all", "--data-root", "downloads")
+    assert read_result("work").keys() == {"cityscapes", "muses"}
+
+
+def test_images_that_are_left_out_are_named_in_the_result(capsys):
+    root = layouts.street("bdd100k", Path("bdd100k"), count=2)
+    layouts.save(layouts.scene("turned", layouts.SIZE[::-1])[0], root / "images/10k/val/80a9e37d-e4548ac1.jpg")
+    layouts.save(np.zeros(layouts.SIZE, np.uint8), root / "labels/sem_seg/masks/val/80a9e37d-e4548ac1.png")
+    entry = command(*segmentors.files(Path()), "--benchmark", "bdd100k", "--data-root", root)
+    assert entry["dataset"]["images"] == 2 and list(entry["dataset"]["left_out"]) == ["80a9e37d-e4548ac1.jpg"]
+    assert "left out: 1, such as 80a9e37d-e4548ac1.jpg" in capsys.readouterr().out
+
+
+def test_a_path_is_scored_and_calibrated_on_the_given_device(city, monkeypatch):
+    devices, real = [], mt.Predictor.to
+    monkeypatch.setattr(mt.Predictor, "to", lambda self, device: devices.append(device) or real(self, "cpu"))
+    config, checkpoint = segmentors.files(Path())
+    options = dict(config=config, data_root=city, max_images=1, device="cpu:0", quiet=True)
+    assert mt.score(checkpoint, **options)["mIoU"] > 50 and set(devices) == {"cpu:0"}
+    assert mt.calibrate(checkpoint, **options).temperature != 1 and set(devices) == {"cpu:0"}
+
+
+def test_the_dtype_of_mixed_precision_can_be_chosen(city):
+    flags = [*segmentors.files(Path()), "--data-root", city, "--max-images", "1"]
+    entries = [command(*flags, "--amp-dtype", dtype) for dtype in ("bfloat16", "float16")]
+    assert [entry["model"]["precision"] for entry in entries] == ["bfloat16", "float16"]
+    assert entries[0]["ECE"] != entries[1]["ECE"] and len(read_result("work")) == 2
+
+
+def test_an_onnx_file_beside_its_checkpoint_differs_in_nothing(city):
+    pytest.importorskip("onnxruntime")
+    config, checkpoint = segmentors.files(Path())
+    main(["export", config, checkpoint, "model.onnx"])
+    options = dict(data_root=city, max_images=2, quiet=True)
+    mt.score([checkpoint, "model.onnx"], config=[config, None], work_dir=["a", "b"], **options)
+    slide = dict(mode="slide", crop_size=(32, 32), stride=(32, 32))
+    mt.score(checkpoint, config=load_config(config, {"model.test_cfg": slide}), work_dir="c", accept_changes=True, **options)
+    for other, warning in ("b", None), ("c", "sliding windows"):
+        (main_table,) = write_report(["a", other], f"{other}.html")
+        found = re.search("These runs differ in (.*?),", " ".join(main_table.notes))
+        assert (found and found[1]) == warning
 
 
 def test_a_user_adds_a_benchmark(city, monkeypatch):

@@ -140,6 +140,17 @@ def test_acdc_pooled_and_mean(tmp_path, adverse):
     assert entry["mIoU"] == as_one_set["clean_mIoU"]
 
 
+def test_a_score_of_one_image_has_no_interval(tmp_path, city, adverse):
+    strong, weak = (score(tmp_path / str(steps), adverse, "acdc", steps) for steps in (40, 10))
+    difference, low, high = paired_interval(strong, weak, "fog")
+    assert difference == strong["conditions"]["fog"] - weak["conditions"]["fog"] and np.isnan([low, high]).all()
+    assert strong["intervals"]["fog"] == [None, None] and np.isfinite(paired_interval(strong, weak, "night")).all()
+    one = score(tmp_path, city, "clean", max_images=1)
+    assert one["intervals"]["mIoU"] == [None, None]
+    earlier = read_result(FIXTURE)["acdc"]
+    assert np.isnan(paired_interval(earlier, earlier, "fog")[1:]).all()
+
+
 def test_an_acdc_config_also_scores_cityscapes(tmp_path, city, adverse, some):
     cfg = segmentors.config()
     cfg.test_dataloader.dataset.update(type="ACDCFolders", data_root=str(adverse), conditions=["night"])

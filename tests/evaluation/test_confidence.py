@@ -117,6 +117,15 @@ def test_a_temperature_belongs_to_its_weights(model, capsys):
         mt.load(*model)
 
 
+def test_a_fit_on_other_images_is_replaced_only_when_asked(model):
+    first = mt.calibrate(model[1], config=model[0], max_images=1).temperature
+    with pytest.raises(SystemExit, match=r"fitted on other images.*--overwrite"):
+        main(["calibrate", *model, "--max-images", "2"])
+    assert mt.load(*model).temperature == first
+    main(["calibrate", *model, "--max-images", "2", "--overwrite"])
+    assert mt.load(*model).temperature != first
+
+
 def test_averaged_views_have_a_temperature_of_their_own(model):
     plain = mt.calibrate(model[1], config=model[0], max_images=1).temperature
     assert evaluate(*model, "work", tta=True, max_images=1)["model"]["temperature"] == 1

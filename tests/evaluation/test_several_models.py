@@ -7,6 +7,7 @@ import torch
 
 import mmseg_tapadl as mt
 from mmseg_tapadl.benchmarks.segmentation import worst
+from mmseg_tapadl.benchmarks.segmentation.base import Segmentation
 from mmseg_tapadl.cli import main
 from mmseg_tapadl.cli._model_arguments import several_models
 from mmseg_tapadl.corruptions import apply
@@ -43,6 +44,17 @@ def test_models_with_other_pipelines_share_the_corruptions_and_score_as_alone(ci
     assert len({entry["mIoU"] for entry in together}) == len(list(tmp_path.glob("*/results.json"))) == 3
     for model, entry in zip(models, together, strict=True):
         assert scores(entry) == scores(mt.score(model, "corruptions", work_dir=tmp_path / "alone", **options))
+
+
+def test_models_with_equal_data_share_one_benchmark(city, tmp_path, monkeypatch):
+    loaded, real = Counter(), Segmentation.load
+    monkeypatch.setattr(
+        Segmentation, "load", lambda self, *item, **keys: loaded.update([(id(self), *item)]) or real(self, *item, **keys)
+    )
+    models = [mt.Predictor(segmentors.trained(steps=steps), "cityscapes", 128, 64) for steps in (40, 12, 10)]
+    entries = mt.score(models, data_root=city, work_dir=tmp_path, workers=0, quiet=True)
+    assert all(len(entry["worst"]) == 5 for entry in entries)
+    assert list(loaded.values()) == [2] * 5  # each image once to be scored, and once more to be pictured
 
 
 def test_the_command_takes_several_checkpoints_and_continues_each(city, tmp_path, corrupted, capsys, monkeypatch):

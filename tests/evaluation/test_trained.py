@@ -1,9 +1,10 @@
 """What `test` takes from a checkpoint that `train` wrote."""
 
+import shutil
+
 import pytest
 
 import mmseg_tapadl as mt
-from mmseg_tapadl.benchmarks.caveats import caveats
 from mmseg_tapadl.cli import main
 from mmseg_tapadl.evaluation import read_result
 from tests import layouts
@@ -42,9 +43,10 @@ def test_the_result_names_its_weights(trained, score):
     assert plain["ECE"] != averaged["ECE"] and averaged["mIoU"] == pytest.approx(runs.scalars(trained)[-1]["mIoU"])
 
 
-def test_a_score_on_the_photos_that_chose_the_checkpoint_is_marked(trained, score, tmp_path):
+def test_a_score_on_the_photos_that_chose_the_checkpoint_is_marked(trained, score, tmp_path, capsys):
     def marked(*arguments):
-        return any("chose this checkpoint" in line for line in caveats(score(*arguments)))
+        score(*arguments)
+        return "chose this checkpoint" in capsys.readouterr().out
 
     (best,) = trained.glob("best_*")
     assert marked(best) and marked(
@@ -52,6 +54,22 @@ def test_a_score_on_the_photos_that_chose_the_checkpoint_is_marked(trained, scor
     )
     other = layouts.cityscapes(tmp_path / "other", dict(val=2), size=(40, 40))
     assert not (marked(best, "--split", "train") or marked(best, "--data-root", other) or marked(trained))
+
+
+def test_a_score_on_images_that_were_trained_on_with_labels_is_marked(trained, score, city, tmp_path, capsys):
+    other = layouts.cityscapes(tmp_path / "other", dict(val=3))
+    shutil.copy(next(city.glob("leftImg8bit/train/*/*")), next(other.glob("leftImg8bit/val/*/*")))
+    score(trained)
+    assert "was trained on" not in capsys.readouterr().out
+    score(trained, "--data-root", other)
+    assert "trained on 1 of these images with their labels" in capsys.readouterr().out
+
+    start = dict(init_cfg=dict(type="Pretrained", checkpoint=str(trained / "iter_4.pth")))
+    (tmp_path / "next.py").write_text(f"_base_ = [{str(runs.SEGMENTOR)!r}]\nmodel = {start}")
+    fresh = layouts.cityscapes(tmp_path / "fresh", dict(train=2, val=1), size=(40, 40))
+    assert runs.train(tmp_path / "next.py", fresh, tmp_path / "next", options=["train_cfg.max_iters=1"]) == 0
+    score(tmp_path / "next", "--data-root", other)
+    assert "trained on 1 of these images with their labels" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
