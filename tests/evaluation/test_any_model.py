@@ -230,7 +230,9 @@ def test_an_onnx_file_beside_its_checkpoint_differs_in_nothing(city):
     options = dict(data_root=city, max_images=2, quiet=True)
     mt.score([checkpoint, "model.onnx"], config=[config, None], work_dir=["a", "b"], **options)
     slide = dict(mode="slide", crop_size=(32, 32), stride=(32, 32))
-    mt.score(checkpoint, config=load_config(config, {"model.test_cfg": slide}), work_dir="c", accept_changes=True, **options)
+    mt.score(
+        checkpoint, config=load_config(config, {"model.test_cfg": slide}), work_dir="c", accept_changes=True, **options
+    )
     for other, warning in ("b", None), ("c", "sliding windows"):
         (main_table,) = write_report(["a", other], f"{other}.html")
         found = re.search("These runs differ in (.*?),", " ".join(main_table.notes))

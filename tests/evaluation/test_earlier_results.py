@@ -36,16 +36,25 @@ def test_they_open_whole_and_in_a_report():
             changed = {name for name, value in stored[key].items() if entry[name] != value}
             assert changed <= {"description", "model", "dataset", "intervals"}
     entries = read_result("segmentor")
-    assert mean_iou(read_set(Path("segmentor", entries["clean"]["sets"]["clean"]["file"]))["counts"].sum(0)) == entries["clean"]["mIoU"]
+    assert (
+        mean_iou(read_set(Path("segmentor", entries["clean"]["sets"]["clean"]["file"]))["counts"].sum(0))
+        == entries["clean"]["mIoU"]
+    )
     main(["report", "segmentor", "classifier", "--all-tables"])
     fog = entries["cityscapes-c"]["corruptions"]["fog"]
     assert float(rows("3_cd_by_corruption")[1]["tiny (measured, partial)"]) == fog["CD"]
     page = Path("report.html").read_text("utf-8")
-    for heading in ("Attack × radius", "mIoU by condition", "Flip rate by perturbation", "Top-1 by class", "Reliability"):
+    for heading in (
+        "Attack × radius",
+        "mIoU by condition",
+        "Flip rate by perturbation",
+        "Top-1 by class",
+        "Reliability",
+    ):
         assert f"<h3>{heading}</h3>" in page
 
 
-def test_a_segmentors_results_pair_with_todays_and_have_the_same_tables():
+def test_a_segmentors_results_pair_with_todays_and_share_their_table():
     layouts.acdc(Path("data/acdc"), splits=["val"])
     attack = dict(radii=[1, 8], steps=2, attacks=["pgd", "cospgd"], max_images=2)
     runs = [("clean", {}), ("acdc", {}), ("cityscapes-c", SETS), ("cityscapes-c", dict(SETS, protocol="quick"))]
@@ -57,7 +66,7 @@ def test_a_segmentors_results_pair_with_todays_and_have_the_same_tables():
         assert paired_interval(today, earlier[today["key"]]) == pytest.approx((0, 0, 0), abs=3)
     assert read_result("today").keys() == earlier.keys()
     main(["report", "segmentor", "today"])
-    assert [row["Model"] for row in rows("main")] == ["tiny", "EncoderDecoder"]
+    assert [row["Model"] for row in rows("main")] == ["tiny", "model"]
 
 
 def test_a_classifiers_results_are_todays_and_are_replaced_by_them():
@@ -71,7 +80,10 @@ def test_a_classifiers_results_are_todays_and_are_replaced_by_them():
         root = data / "c" if name == "imagenet-c" else data
         today = evaluate(cfg, model, "classifier", name, data_root=root, quiet=True, **options)
         assert paired_interval(today, earlier[name]) == (0, 0, 0)
-        assert today["layout"].keys() == earlier[name]["layout"].keys() and today["resamples"] == earlier[name]["resamples"]
+        assert (
+            today["layout"].keys() == earlier[name]["layout"].keys()
+            and today["resamples"] == earlier[name]["resamples"]
+        )
     assert read_result("classifier").keys() == earlier.keys()
 
 

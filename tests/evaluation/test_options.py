@@ -81,7 +81,21 @@ def test_an_option_changes_the_identity_unless_it_is_harmless(task, name, roots,
     options = declared(BENCHMARKS[task][name].func.Options)
     if "reference" in options:
         evaluate(cfg, segmentors.trained(), tmp_path / "reference", name, quiet=True, **start)
-        main(["corrupt", "--data-root", str(root), "--out", str(tmp_path / "copy"), "--corruptions", "fog", "--severities", "1", "--workers", "0"])
+        main(
+            [
+                "corrupt",
+                "--data-root",
+                str(root),
+                "--out",
+                str(tmp_path / "copy"),
+                "--corruptions",
+                "fog",
+                "--severities",
+                "1",
+                "--workers",
+                "0",
+            ]
+        )
         shutil.move(tmp_path / "copy/corruptions.json", tmp_path)  # with it, the pixels are known to be the same
         other |= dict(reference=tmp_path / "reference", stored=tmp_path / "copy")
 

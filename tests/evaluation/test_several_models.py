@@ -49,7 +49,9 @@ def test_models_with_other_pipelines_share_the_corruptions_and_score_as_alone(ci
 def test_models_with_equal_data_share_one_benchmark(city, tmp_path, monkeypatch):
     loaded, real = Counter(), Segmentation.load
     monkeypatch.setattr(
-        Segmentation, "load", lambda self, *item, **keys: loaded.update([(id(self), *item)]) or real(self, *item, **keys)
+        Segmentation,
+        "load",
+        lambda self, *item, **keys: loaded.update([(id(self), *item)]) or real(self, *item, **keys),
     )
     models = [mt.Predictor(segmentors.trained(steps=steps), "cityscapes", 128, 64) for steps in (40, 12, 10)]
     entries = mt.score(models, data_root=city, work_dir=tmp_path, workers=0, quiet=True)
