@@ -18,7 +18,7 @@ ROWS = [
     {"models", "datasets"},
     {"attach", "checkpoints", "augment"},
     {"layers"},
-    {"ops", "corruptions", "compat", "outputs"},
+    {"ops", "corruptions", "compat", "outputs", "plotting"},
     {"config"},
     {"files", "description", "devices", "text"},
     {"commands", "ranks"},

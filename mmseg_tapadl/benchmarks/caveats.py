@@ -30,7 +30,7 @@ def _why_unofficial(entry: Mapping[str, Any]) -> str | None:
 
 def _left_out(entry: Mapping[str, Any]) -> str:
     left_out = entry["dataset"].get("left_out") or {}
-    return left_out and "{}, such as {} ({})".format(len(left_out), *next(iter(left_out.items())))
+    return "{}, such as {} ({})".format(len(left_out), *next(iter(left_out.items()))) if left_out else ""
 
 
 def _resembled(entry: Mapping[str, Any]) -> str:

@@ -4,14 +4,17 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from mmseg_tapadl.benchmarks.base import Benchmark
 from mmseg_tapadl.benchmarks.confidence import calibration_by
 from mmseg_tapadl.benchmarks.options import BaseOptions, option
 from mmseg_tapadl.benchmarks.result import Breakdown, Curves, Result, columns_of
-from mmseg_tapadl.corruptions import CHANNEL_ORDERS
-from mmseg_tapadl.corruptions.protocols import Chosen
+from mmseg_tapadl.corruptions import CHANNEL_ORDERS, corrupt_once
+from mmseg_tapadl.corruptions.protocols import Chosen, named_sets
 
 CORRUPTION_SETTINGS = ("seed", "channel_order")
-_SHARE_WORK = ("brightness", "saturate")  # both look their result up in the same table of an image's colours
+_SHARE_WORK = ("brightness", "saturate")  # both look their result up in one table of an image's colours
 
 
 @dataclass(frozen=True)
@@ -27,9 +30,30 @@ class CorruptionOptions(BaseOptions):
     )
 
 
-def group_of(name: str) -> str:
-    corruption = name.partition("/")[0]
-    return ", ".join(_SHARE_WORK) if corruption in _SHARE_WORK else corruption
+class CorruptedOnTheFly(Benchmark):
+    """A mixin for a benchmark whose sets are `clean` and the same images under each corruption and severity."""
+
+    slow_to_load = changes_images = True
+
+    def use_corruptions(self, options: CorruptionOptions, chosen: Chosen, indices: Sequence[int], order: str) -> None:
+        """Fill in the sets and their settings. `order` is the default channel order."""
+        self.chosen, self.corrupted = chosen, named_sets(chosen)
+        self.sets = dict.fromkeys(["clean", *self.corrupted], indices)
+        self.settings |= dict(seed=options.seed or 0, channel_order=options.channel_order or order)
+
+    def corrupt(self, name: str, file: str, image: np.ndarray) -> np.ndarray:
+        """A BGR image as the set `name` shows it. The name of its `file` seeds the corruption."""
+        settings = {key: self.settings[key] for key in CORRUPTION_SETTINGS}
+        corruption, severity = self.corrupted[name]
+        return corrupt_once(image, name=file, corruption=corruption, severity=severity, **settings)
+
+    def group(self, name: str) -> str:
+        corruption = name.partition("/")[0]
+        return ", ".join(_SHARE_WORK) if corruption in _SHARE_WORK else corruption
+
+    def set_identity(self, name: str) -> dict[str, Any]:
+        identity = super().set_identity(name) | dict(protocol=None)
+        return identity | dict.fromkeys(CORRUPTION_SETTINGS) | dict(benchmark="Clean") if name == "clean" else identity
 
 
 def by_corruption(

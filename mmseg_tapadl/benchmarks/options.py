@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from functools import cache
 from math import isfinite
 from numbers import Integral, Real
 from os import PathLike
@@ -82,6 +81,8 @@ class Option(NamedTuple):
         mistake = InputError(f"{flag(self.name)} must be {words}, not {given!r}.")
         if not isinstance(given, accepted) or (isinstance(given, bool) and self.type is not bool):
             raise mistake
+        if self.type is Path and given == "":  # as from an unset shell variable, and not the current folder
+            raise mistake
         try:
             value = self.type(given)
         except ValueError:
@@ -138,7 +139,6 @@ class BaseOptions:
         )
 
 
-@cache
 def declared(options: type[BaseOptions]) -> dict[str, Option]:
     """The options that an `Options` class supports, by name."""
     if "__annotations__" in vars(options) and "__dataclass_fields__" not in vars(options):

@@ -5,7 +5,7 @@ The terminal and the report draw any `Result`, and know no benchmark by name.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, TypedDict
+from typing import Any
 
 import numpy as np
 
@@ -25,32 +25,14 @@ _METRICS = {
     **{key: (key, True) for key in ("ECE", "CD", "rCD", "mCE", "mFR", "mFP")},
 }
 _OF_A_RESULT = ("title", "task", "partial", "protocol", "dataset", "settings", "sets")
-
-
-class Entry(TypedDict):
-    """What every entry of results.json holds. Its scores and a benchmark's `details` are further keys."""
-
-    key: str
-    benchmark: str
-    variant: list[str]
-    task: str
-    title: str
-    protocol: str | None
-    partial: bool
-    headline: list[str]
-    lower_is_better: list[str]
-    intervals: dict[str, list[float | None]]
-    resamples: dict[str, list[float | None]]
-    layout: dict[str, Any]
-    sets: dict[str, dict[str, Any]]
-    dataset: dict[str, Any]
-    settings: dict[str, Any]
-    model: dict[str, Any]
-    training: dict[str, Any]
-    description: dict[str, Any]
-    options: dict[str, Any]
-    versions: dict[str, str]
-    date: str
+# What every entry of results.json holds, with its type. Its scores and a benchmark's `details` are further keys.
+ENTRY_TYPES: dict[str, Any] = {
+    **dict.fromkeys(("key", "benchmark", "task", "title", "date"), str),
+    **dict.fromkeys(("variant", "headline", "lower_is_better"), list),
+    **dict.fromkeys(("intervals", "resamples", "layout", "sets", "dataset", "settings"), dict),
+    **dict.fromkeys(("model", "training", "description", "options", "versions"), dict),
+    **dict(protocol=str | None, partial=bool),
+}
 
 
 @dataclass
@@ -201,7 +183,8 @@ class Result:
     def as_entry(self) -> dict[str, Any]:
         """The benchmark's part of an entry. A table's cell is a number, or the name of its values in `resamples`."""
         every = labelled({**self.scores, **self.secondary})
-        for key in every.keys() & Entry.__annotations__.keys():
+        tables = (key for key, value in self.details.items() if isinstance(value, dict | list))
+        for key in every.keys() & {*ENTRY_TYPES, *tables}:
             raise InputError(f"`{key}` is taken in results.json. Give the benchmark's score another name.")
         named = {key: score for key, score in every.items() if key in self.scores or len(score.values) > 1}
 
@@ -230,21 +213,23 @@ class Result:
             facts=self.facts,
             notes=self.notes,
         )
-        # All resamples of a single image are that image, so they say nothing about the choice of images.
-        images = {key: self.dataset["images"] for key in named} | {
-            key: self.sets[key]["images"] for key in self.sets.keys() & named.keys() - every.keys()
-        }
         values = {key: score.value for key, score in every.items()}
         return {
             **values,
             "headline": list(self.scores),
             "lower_is_better": [key for key in self.scores if every[key].lower_is_better],
-            "intervals": {key: score.interval if images[key] > 1 else [None, None] for key, score in named.items()},
+            "intervals": {key: self._interval(score) for key, score in named.items()},
             **{key: getattr(self, key) for key in _OF_A_RESULT},
-            **{key: value for key, value in self.details.items() if key not in (*values, *Entry.__annotations__)},
+            **{key: value for key, value in self.details.items() if key not in (*values, *ENTRY_TYPES)},
             "layout": layout,
             "resamples": {key: [score.value, *score.values[1:].round(4).tolist()] for key, score in named.items()},
         }
+
+    def _interval(self, score: Score) -> Sequence[float | None]:
+        """A score of one image has none, as each resample either lacks that image or gives its value again."""
+        resamples = score.values[1:][np.isfinite(score.values[1:])]
+        is_part_of_one = 0 < len(resamples) < len(score.values) - 1 and np.ptp(resamples) < 1e-9
+        return [None, None] if is_part_of_one or self.dataset["images"] == 1 else score.interval
 
 
 def labelled(scores: Mapping[str, Any]) -> dict[str, Score]:

@@ -7,11 +7,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import torch
+import torch.nn.functional as F
 from mmengine import dist
 from mmengine.config import Config
+from scipy.interpolate import CubicSpline
 
-from mmseg_tapadl.benchmarks.segmentation.likelihood import LIMITS, Likelihood
+from mmseg_tapadl.benchmarks.base import Record, Records
+from mmseg_tapadl.benchmarks.segmentation.clean import Clean
 from mmseg_tapadl.config import load_config, scope_of
+from mmseg_tapadl.datasets.images import IGNORE
 from mmseg_tapadl.datasets.table import STREET_SETS
 from mmseg_tapadl.description import short_hashes
 from mmseg_tapadl.engine.distributed import reporting_lost_ranks
@@ -21,8 +27,57 @@ from mmseg_tapadl.evaluation.run import Device, as_predictor, resolve_options
 from mmseg_tapadl.evaluation.scoring import Scoring, score_together
 from mmseg_tapadl.files import writing_to
 from mmseg_tapadl.inference import Predictor, temperature
+from mmseg_tapadl.inference.prediction import sampled
+from mmseg_tapadl.inference.predictor import STRIDE
 from mmseg_tapadl.outputs import HIDDEN
 from mmseg_tapadl.ranks import on_first_rank
+
+_POWERS = np.linspace(-4, 4, 33)  # of 2: the temperatures that are tried. The loss is smooth between them
+_LIMITS = 2.0 ** _POWERS[[0, -1]]
+
+
+class Likelihood(Clean):
+    """Clean data, on which an image's record is its summed cross-entropy at each temperature.
+
+    It counts the pixels whose confidence is scored.
+    """
+
+    pooled = ()
+    costly = True
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.batch_size, self.settings["powers"] = 1, _POWERS
+
+    def check_model(self, model: Predictor) -> None:
+        if not model.has_confidence:
+            raise InputError(f"{model.name} gives no probabilities, so it has no temperature to fit.")
+        super().check_model(model)
+
+    @torch.no_grad()
+    def score(self, model: Predictor, name: str, items: list) -> list[Record]:
+        (item,) = items
+        logits = sampled(model.image_logits([item.views])[0], item.label.shape, STRIDE, model.align_corners)
+        labels = item.label[None, ::STRIDE, ::STRIDE].to(logits.device, torch.int64)
+        losses = [
+            F.cross_entropy(logits[None] / 2**power, labels, ignore_index=IGNORE, reduction="none")
+            for power in _POWERS.tolist()
+        ]
+        sums = torch.stack(losses).flatten(1).cpu().numpy().sum(1, dtype=np.float64)
+        if not np.isfinite(sums).all():
+            raise InputError(f"The model's output for {self.samples.infos[item.index]['name']} is not finite.")
+        return [dict(losses=sums, pixels=np.array(int((labels != IGNORE).sum())))]
+
+    def fit(self, records: Records) -> dict[str, float]:
+        """The best `temperature`, and the mean cross-entropy without and with it."""
+        losses, pixels = (sum(records(name)[key].sum(0) for name in self.sets) for key in ("losses", "pixels"))
+        if not pixels:
+            raise InputError(
+                f"Every pixel of the labels in {self.samples.root} is ignored. Choose a split with labels."
+            )
+        curve, powers = CubicSpline(_POWERS, losses / pixels), np.linspace(_POWERS[0], _POWERS[-1], 80001)
+        best = powers[curve(powers).argmin()]
+        return dict(temperature=round(float(2**best), 4), loss_before=float(curve(0)), loss_after=float(curve(best)))
 
 
 def calibrate(
@@ -77,9 +132,8 @@ def calibrate(
                 )
             on_first_rank(_make_folder, folder)
         score_together([scoring], force, quiet)
-        fit = dict(
-            on_first_rank(data.fit, scoring.records), data=f"{data.samples.title}, {data.samples.split}", photos=images
-        )
+        fit: dict[str, Any] = on_first_rank(data.fit, scoring.records)
+    fit.update(data=f"{data.samples.title}, {data.samples.split}", photos=images)
     if save:
         on_first_rank(temperature.store, path, weights, model.mode, fit)
         on_first_rank(partial(shutil.rmtree, folder, ignore_errors=True))
@@ -96,7 +150,7 @@ def _make_folder(folder: Path) -> None:
 
 def _say(fit: dict[str, Any], path: Path | None) -> None:
     print(f"Fitted on {fit['data']}, {len(fit['photos'])} images. The temperature is {fit['temperature']:g}.")
-    if fit["temperature"] in LIMITS:
+    if fit["temperature"] in _LIMITS:
         print("That is the end of the range that is tried.")
     print(f"The cross-entropy goes from {fit['loss_before']:.4f} to {fit['loss_after']:.4f}.")
     if path:

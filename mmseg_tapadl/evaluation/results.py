@@ -8,10 +8,10 @@ import sys
 from collections.abc import Mapping
 from itertools import count
 from pathlib import Path
-from typing import Any, get_origin, get_type_hints
+from typing import Any
 
 from mmseg_tapadl.benchmarks.identity import is_same_work
-from mmseg_tapadl.benchmarks.result import Entry, Result
+from mmseg_tapadl.benchmarks.result import ENTRY_TYPES, Result
 from mmseg_tapadl.description import plain, portable
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.evaluation import old_formats
@@ -21,7 +21,6 @@ from mmseg_tapadl.outputs import HIDDEN
 VERSION = 3
 FILE_NAME = "results.json"
 PICTURES = ("photo", "label", "prediction")
-_TYPES = {key: get_origin(kind) or kind for key, kind in get_type_hints(Entry).items()} | dict(protocol=str | None)
 _WITH_PATHS = ("title", "variant", "dataset", "settings", "model", "training", "description", "options")
 _LONG = ("confusion", "photos", "layout", "resamples")  # these stand last in an entry
 _PICTURE_FILE = re.compile(r"worst/[0-9a-f]{16}\.(jpg|png)")
@@ -100,7 +99,7 @@ def picture(folder: Path, value: Any) -> str | None:
 
 def _check_entry(entry: Mapping[str, Any]) -> None:
     """Raise one of the errors that `versioned_json` takes for a damaged file, unless the entry's outline is right."""
-    for key, kind in _TYPES.items():
+    for key, kind in ENTRY_TYPES.items():
         if not isinstance(entry[key], kind):
             raise TypeError(f"`{key}` of the entry `{entry['key']}` has the wrong type")
     if not (Result.of(entry).scores and {"weights", "photos", "protocol"} <= entry["description"].keys()):

@@ -93,7 +93,7 @@ class Scoring:
             result.title += f" ({benchmark.name})"
         for name, path in self.files.items():
             result.sets[name]["file"] = path.relative_to(self.folder).as_posix()
-        entry = dict(
+        entry: dict[str, Any] = dict(
             result.as_entry(),
             benchmark=benchmark.name,
             variant=benchmark.options.variant(),

@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from mmseg_tapadl.analysis.attention.findings import VIEWS, Findings
 from mmseg_tapadl.analysis.attention.statistics import TOP_SHARE
-from mmseg_tapadl.analysis.plotting import WIDTH
+from mmseg_tapadl.plotting import WIDTH
 
 
 def stability(models: Sequence[Findings]) -> Figure:

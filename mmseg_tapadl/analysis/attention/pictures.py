@@ -15,7 +15,7 @@ from mmseg_tapadl.analysis.attention.charts import branch_colours, branch_legend
 from mmseg_tapadl.analysis.attention.findings import VIEWS, Findings
 from mmseg_tapadl.analysis.attention.geometry import Grid
 from mmseg_tapadl.analysis.attention.statistics import LayerStatistics
-from mmseg_tapadl.analysis.plotting import WIDTH
+from mmseg_tapadl.plotting import WIDTH
 
 _HEADS_ACROSS = 8
 

@@ -25,12 +25,12 @@ from mmseg_tapadl.benchmarks.classification.base import (
     why_not_imagenet,
 )
 from mmseg_tapadl.benchmarks.classification.pipelines import after_geometry
-from mmseg_tapadl.benchmarks.corruption_grid import CORRUPTION_SETTINGS, CorruptionOptions
+from mmseg_tapadl.benchmarks.corruption_grid import CorruptedOnTheFly, CorruptionOptions
 from mmseg_tapadl.benchmarks.iou import percent
 from mmseg_tapadl.benchmarks.result import Breakdown, Result, labelled
 from mmseg_tapadl.config import type_name
-from mmseg_tapadl.corruptions import PROTOCOLS, choose_sets, corrupt_once, protocol_mean
-from mmseg_tapadl.corruptions.protocols import corruption_means, named_sets
+from mmseg_tapadl.corruptions import PROTOCOLS, choose_sets, protocol_mean
+from mmseg_tapadl.corruptions.protocols import corruption_means
 from mmseg_tapadl.datasets.cifar import find_cifar
 from mmseg_tapadl.datasets.class_folders import folder_labels
 from mmseg_tapadl.datasets.configure import dataset_to_score, leaves
@@ -104,7 +104,7 @@ class Clean(OneSet):
         return "it is not the whole test set of ImageNet or CIFAR"
 
 
-class Corrupted(Clean):
+class Corrupted(CorruptedOnTheFly, Clean):
     """The config's test set as the sets `clean` and `<corruption>/<severity>`. That is never ImageNet-C's pixels.
 
     An image is corrupted after the pipeline has resized and cropped it, as the severities are made for 224 × 224.
@@ -114,29 +114,17 @@ class Corrupted(Clean):
     class Options(CorruptionOptions, Clean.Options):
         pass
 
-    slow_to_load = changes_images = True
-
     def __init__(self, cfg: Config, options: Options) -> None:
         protocol = options.protocol or "imagenet-c"
-        self.chosen = choose_sets(protocol, options.corruptions, options.severities)
+        chosen = choose_sets(protocol, options.corruptions, options.severities)
         super().__init__(cfg, options)
-        self.incomplete |= self.chosen != PROTOCOLS[protocol]
-        self.settings |= dict(
-            protocol="common" if protocol == "imagenet-c" else protocol,  # results must not carry the other name
-            seed=options.seed or 0,
-            channel_order=options.channel_order or "rgb",
-        )
-        self.corrupted = named_sets(self.chosen)
-        self.sets = dict.fromkeys(["clean", *self.corrupted], self.indices)
+        self.incomplete |= chosen != PROTOCOLS[protocol]
+        self.use_corruptions(options, chosen, self.indices, "rgb")
+        self.settings["protocol"] = (
+            "common" if protocol == "imagenet-c" else protocol
+        )  # these are not ImageNet-C's pixels
         self._cut = after_geometry(self.steps)
         self._last: tuple[int, dict] | None = None  # an image's index, and its state before the corruption
-
-    def group(self, name: str) -> str:
-        return corruption_grid.group_of(name)
-
-    def set_identity(self, name: str) -> dict[str, Any]:
-        identity = super().set_identity(name) | dict(protocol=None)
-        return identity | dict.fromkeys(CORRUPTION_SETTINGS) | dict(benchmark="Clean") if name == "clean" else identity
 
     def stamps(self, name: str) -> str:
         return self._stamps
@@ -156,8 +144,7 @@ class Corrupted(Clean):
             raise InputError("Corruptions need an 8-bit colour array after the test pipeline's last resize or crop.")
         # Files are decoded as BGR, but the archives that MMPretrain keeps in memory, such as CIFAR's, are RGB.
         key, bgr = (source, np.s_[:]) if isinstance(source, str) else (pixel_hash(source), np.s_[::-1])
-        settings = {setting: self.settings[setting] for setting in CORRUPTION_SETTINGS}
-        image = corrupt_once(image[..., bgr], key, *self.corrupted[name], **settings)[..., bgr]
+        image = self.corrupt(name, key, image[..., bgr])[..., bgr]
         return self.finish(dict(self._last[1], img=np.ascontiguousarray(image)), self.steps[self._cut :])[None]
 
     def summarise(self, records: Records) -> Result:

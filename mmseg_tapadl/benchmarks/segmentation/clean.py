@@ -56,13 +56,13 @@ class Clean(Segmentation):
 def present(result: Result, parts: Mapping[str, Any]) -> None:
     """Add the tables and texts for a result's classes and conditions. `parts` holds each condition's resampled mIoU."""
     details, conditions = result.details, {name: result.sets[name] for name in result.details.get("conditions", ())}
-    columns = {key: details[key] for key in ("IoU", "precision", "recall") if key in details}
+    columns: dict[str, Any] = {key: details[key] for key in ("IoU", "precision", "recall") if key in details}
     columns |= {f"{name} IoU": scores["IoU"] for name, scores in conditions.items()}
     result.breakdowns.append(Breakdown("class", columns))
     if "conditions" in details:
         result.scores["mIoU"].label = "pooled mIoU"
         result.notes.append("The pooled mIoU counts the pixels of all images together.")
     if conditions:
-        columns = dict(mIoU={name: parts[name] for name in conditions}) | columns_of(conditions, ("aAcc",))
+        columns = dict(mIoU={name: parts[name] for name in conditions}, **columns_of(conditions, ("aAcc",)))
         result.breakdowns += [Breakdown("condition", columns), *calibration_by("condition", conditions)]
         result.facts.append(", ".join(f"{scores['images']} in {name}" for name, scores in conditions.items()))

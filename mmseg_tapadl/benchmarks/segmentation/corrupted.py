@@ -11,14 +11,14 @@ from mmengine.config import Config
 
 from mmseg_tapadl.benchmarks import corruption_grid
 from mmseg_tapadl.benchmarks.base import Records
-from mmseg_tapadl.benchmarks.corruption_grid import CORRUPTION_SETTINGS, CorruptionOptions
+from mmseg_tapadl.benchmarks.corruption_grid import CORRUPTION_SETTINGS, CorruptedOnTheFly, CorruptionOptions
 from mmseg_tapadl.benchmarks.intervals import resampled_sums
 from mmseg_tapadl.benchmarks.iou import class_iou, mean_iou, percent, pixel_accuracy
 from mmseg_tapadl.benchmarks.options import flag, option
 from mmseg_tapadl.benchmarks.result import Breakdown, Result, labelled
 from mmseg_tapadl.benchmarks.segmentation.base import Segmentation, cityscapes_for_acdc
-from mmseg_tapadl.corruptions import PROTOCOLS, choose_sets, corrupt_once, protocol_mean
-from mmseg_tapadl.corruptions.protocols import QUICK, SHARE, assign_sets, corruption_means, named_sets, ratio_estimate
+from mmseg_tapadl.corruptions import PROTOCOLS, choose_sets, protocol_mean
+from mmseg_tapadl.corruptions.protocols import QUICK, SHARE, assign_sets, corruption_means, ratio_estimate
 from mmseg_tapadl.datasets.samples import change_photo
 from mmseg_tapadl.datasets.stored import check_sources, find_stored, read_manifest
 from mmseg_tapadl.description import digest, file_hash
@@ -26,7 +26,7 @@ from mmseg_tapadl.errors import InputError, check_choice
 from mmseg_tapadl.text import cell
 
 
-class Corrupted(Segmentation):
+class Corrupted(CorruptedOnTheFly, Segmentation):
     """The config's test set as the sets `clean` and `<corruption>/<severity>`, corrupted before any resize.
 
     With `avoid_acdc`, a config that tests on ACDC is scored on Cityscapes. Under the quick protocol, each corrupted
@@ -41,7 +41,6 @@ class Corrupted(Segmentation):
         reference: Path | None = option(None, "another model's results.json, for CD and rCD", selects=True)
 
     options: Options
-    slow_to_load = changes_images = True
 
     def __init__(self, cfg: Config, options: Options, avoid_acdc: bool = False) -> None:
         protocol = options.protocol or "paper"
@@ -50,11 +49,10 @@ class Corrupted(Segmentation):
         if not self.quick and (options.share is not None or options.draw is not None):
             raise InputError("--share and --draw belong to the quick protocol. Add --protocol quick.")
         self.full_protocol = "paper" if self.quick else protocol
-        self.chosen = choose_sets(self.full_protocol, options.corruptions, options.severities)
+        chosen = choose_sets(self.full_protocol, options.corruptions, options.severities)
         super().__init__(cfg, options, cityscapes_for_acdc(cfg) if avoid_acdc else "")
-        self.corrupted, self.reference_path = named_sets(self.chosen), options.reference
-        self.sets = dict.fromkeys(["clean", *self.corrupted], range(len(self.samples)))
-        self.settings |= dict(protocol=protocol, seed=options.seed or 0, channel_order=options.channel_order or "bgr")
+        self.use_corruptions(options, chosen, range(len(self.samples)), "bgr")
+        self.settings["protocol"], self.reference_path = protocol, options.reference
         if self.quick:
             sampling: dict = dict(share=SHARE if options.share is None else options.share, draw=options.draw or 0)
             self.sets |= assign_sets(list(self.corrupted), len(self.samples), **sampling)
@@ -79,18 +77,9 @@ class Corrupted(Segmentation):
             first_files = {name: file_hash(paths[0]) for name, paths in self.stored.items()}
             self.settings["stored"] = digest([sizes, first_files])
 
-    def group(self, name: str) -> str:
-        return corruption_grid.group_of(name)
-
     def set_identity(self, name: str) -> dict[str, Any]:
-        identity = super().set_identity(name) | dict.fromkeys(("protocol", "share", "draw", "stored"))
-        if name == "clean":
-            return identity | dict.fromkeys(CORRUPTION_SETTINGS) | dict(benchmark="Clean")
-        if name in self.stored:
-            identity["stored"] = digest(
-                [(file.st_size, file.st_mtime_ns) for file in map(Path.stat, self.stored[name])]
-            )
-        return identity
+        stamps = [(file.st_size, file.st_mtime_ns) for file in map(Path.stat, self.stored.get(name, ()))]
+        return super().set_identity(name) | dict(share=None, draw=None, stored=stamps or None)
 
     def picture_origin(self, name: str) -> Any:
         origin = super().picture_origin(name)
@@ -102,14 +91,7 @@ class Corrupted(Segmentation):
         if name in self.stored:
             return self.samples.photo(index, self.stored[name][index])
         state = self.samples.photo(index)
-        if name == "clean":
-            return state
-        (corruption, severity), settings = (
-            self.corrupted[name],
-            {key: self.settings[key] for key in CORRUPTION_SETTINGS},
-        )
-        change = partial(corrupt_once, name=state["img_path"], corruption=corruption, severity=severity, **settings)
-        return change_photo(state, change)
+        return state if name == "clean" else change_photo(state, partial(self.corrupt, name, state["img_path"]))
 
     def summarise(self, records: Records) -> Result:
         how = "quick estimate" if self.quick else f"{self.full_protocol} protocol"

@@ -45,19 +45,11 @@ def confusion(runs: Sequence[Run]) -> Iterator[Block]:
             [run.label, name, precision[name], recall[name], *row]
             for name, row in zip(names, counts.tolist(), strict=True)
         ]
-        mistakes = counts - np.diag(counts.diagonal())
-        rows: list[list[Cell]] = [
-            [name, precision[name], recall[name], names[wrong.argmax()] if wrong.any() else None, int(row.sum())]
-            for name, row, wrong in zip(names, counts, mistakes, strict=True)
-        ]
-        columns = ["Class", "Precision", "Recall", "Most often taken for", "Pixels"]
-        table = Table(f"precision_{runs.index(run) + 1}", f"Precision and recall of {run.label}", columns, rows)
         columns = ["Model", "Label", "Precision", "Recall", *(f"predicted {name}" for name in classes)]
         yield Block(
             f"Confusion matrix of {run.label}",
             "Each row shows what the pixels of one label were taken for, so the diagonal is the recall.",
             heat_maps=[_matrix(run, counts)],
-            folded_tables=[table],
             sheets=[Table("confusion", "Confusion matrix", columns, every)] if run is runs[-1] else [],
             layout="matrix",
             folded=len(runs) > 2,

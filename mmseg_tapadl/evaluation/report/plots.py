@@ -1,12 +1,10 @@
 """The plots, as SVG. Each is narrow enough for a phone, and leaves its legend to the page, where long names wrap."""
 
 import io
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Literal
 
-import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -16,19 +14,17 @@ from mmseg_tapadl.benchmarks.result import Score
 from mmseg_tapadl.evaluation.report.parts import Block, Key, Picture, address
 from mmseg_tapadl.evaluation.report.runs import Run
 from mmseg_tapadl.evaluation.report.table import Table, one_line
+from mmseg_tapadl.plotting import figure_style
 
 # Eight colours and five shapes give 40 different marks.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#222222", "#7a4fb5")
 _SHAPES = (("o", "●"), ("s", "■"), ("^", "▲"), ("D", "◆"), ("v", "▼"))
 _STYLE = {
-    "text.parse_math": False,  # a name may hold dollar signs
+    "figure.constrained_layout.use": False,
     "svg.fonttype": "none",  # the browser has fonts for more scripts
-    "svg.hashsalt": "report",  # the same results give the same bytes
     "font.sans-serif": ["DejaVu Sans"],
     "font.size": 9,
     "axes.titlesize": 9.5,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
     "axes.edgecolor": "#8a929c",
     "axes.grid": True,
     "axes.axisbelow": True,
@@ -118,7 +114,7 @@ def against_cost(runs: Sequence[Run], costs: Sequence[float], scores: Sequence[S
     """`costs` are in billions of multiply-adds."""
     with _axes(_WIDTH, 3) as axes:
         for run, cost, score in zip(runs, costs, scores, strict=True):
-            axes.vlines(cost, *score.interval, color=_mark(run)["color"])
+            axes.vlines(cost, score.interval[0], score.interval[1], color=_mark(run)["color"])
             axes.plot(cost, score.value, markersize=6.5, **_mark(run))
         if max(costs) > 8 * min(costs):
             axes.set_xscale("log")
@@ -134,9 +130,7 @@ def against_cost(runs: Sequence[Run], costs: Sequence[float], scores: Sequence[S
 
 @contextmanager
 def _axes(width: float, height: float, layout: Literal["constrained"] | None = "constrained") -> Iterator[Axes]:
-    """Neither the user's matplotlibrc nor pyplot's back end has a say."""
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+    with figure_style(_STYLE):
         yield Figure((width, height), layout=layout).add_subplot()
 
 

@@ -165,7 +165,7 @@ def comparable_runs(runs: Sequence[Run]) -> list[list[Run]]:
 def warnings_of(runs: Sequence[Run]) -> list[str]:
     """What limits the meaning of all these comparable runs."""
     definitions = [run.entry["model"]["definition"] or {} for run in runs]
-    settings = {
+    settings: dict[str, list] = {
         "precision": [
             (run.entry["settings"].get("amp"), run.entry["model"].get("precision") == "int8") for run in runs
         ],

@@ -8,13 +8,13 @@ from matplotlib.figure import Figure
 
 from mmseg_tapadl.analysis.attention import charts, pictures
 from mmseg_tapadl.analysis.attention.findings import Findings
-from mmseg_tapadl.analysis.plotting import figure_style, save_figure
 from mmseg_tapadl.description import plain, portable
 from mmseg_tapadl.evaluation.provenance import versions
 from mmseg_tapadl.evaluation.report.attention import FILE_NAME
 from mmseg_tapadl.evaluation.results import finite
 from mmseg_tapadl.files import write_json
 from mmseg_tapadl.outputs import OutputFolder
+from mmseg_tapadl.plotting import figure_style, save_figure
 from mmseg_tapadl.workflows.attention.run import Masks
 
 VERSION = 2

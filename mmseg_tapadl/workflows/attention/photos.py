@@ -35,7 +35,7 @@ class Photo(NamedTuple):
 def of_test_set(cfg: Config, root: str | Path | None, split: str | None, most: int) -> tuple[str, list[Photo]]:
     """The data set's name, and its photos."""
     if is_classification(cfg):
-        data = Clean(cfg, Clean.Options(data_root=root, split=split, max_images=most))
+        data = Clean(cfg, Clean.Options.of(dict(data_root=root, split=split, max_images=most)))
         return f"{data.title} {data.split}", [_photo(data.sources[index]) for index in data.indices]
     samples, photos = _of_samples(dataset_to_score(cfg, root, split), most)
     return f"{samples.kind} {samples.split}", photos

@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from mmengine.config import Config
 
-from mmseg_tapadl.analysis.plotting import WIDTH
 from mmseg_tapadl.description import digest, plain
 from mmseg_tapadl.evaluation.report.table import one_line
+from mmseg_tapadl.plotting import WIDTH
 
 Scores = Mapping[str, Mapping[str, Sequence[float]]]  # score -> arm -> its value with each seed
 

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from mmseg_tapadl.analysis.plotting import figure_style, save_figure
 from mmseg_tapadl.evaluation.report.formats import SUFFIXES, write_tables
 from mmseg_tapadl.evaluation.report.main_table import main_tables, score_columns
 from mmseg_tapadl.evaluation.report.runs import Model, Trial, comparable_models, read_trials
@@ -14,6 +13,7 @@ from mmseg_tapadl.evaluation.report.sweep_folder import PLAN
 from mmseg_tapadl.evaluation.report.table import Cell, Table
 from mmseg_tapadl.evaluation.results import FILE_NAME as RESULTS
 from mmseg_tapadl.outputs import OutputFolder
+from mmseg_tapadl.plotting import figure_style, save_figure
 from mmseg_tapadl.workflows.sweep import figures
 from mmseg_tapadl.workflows.sweep.definition import Sweep
 from mmseg_tapadl.workflows.sweep.runs import SweepRun

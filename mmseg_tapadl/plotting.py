@@ -1,9 +1,10 @@
-"""What the figures of the analysis and of sweeps share."""
+"""The Matplotlib style of all figures, and saving one for the screen and for print."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import matplotlib.style
 from matplotlib.figure import Figure
@@ -31,10 +32,10 @@ _STYLE = {
 
 
 @contextmanager
-def figure_style() -> Iterator[None]:
+def figure_style(changes: Mapping[str, Any] | None = None) -> Iterator[None]:
     """Draw and save figures inside this, whatever the user's own Matplotlib settings are."""
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    with matplotlib.style.context(["default", _STYLE, dict(changes or {})]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         yield
 
 
