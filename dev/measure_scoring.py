@@ -1,16 +1,15 @@
 #!/usr/bin/env python3
-"""Measure what scoring costs besides the model, on synthetic photos.
+"""Measure what scoring costs besides the model, on synthetic images.
 
-`time` compares the 72 sets under a model that costs nothing with the corruption library alone, called on decoded
-photos by as many processes. `memory` gives the peak resident memory for several numbers of images, and `against`
-compares the time with another checkout's. Those two score a clean and a corrupted set in fresh processes, with a
-sliding model of a few thousand weights. `several` compares six models with one, and `quick` the quick protocol with the
-full one, on the 72 sets. The quick protocol keeps to its share from 30 images on.
+`further` gives the CPU time that a further model adds to a shared pass, over that of its bare work: the forward pass,
+the resize, the argmax and the counting. `quick` compares the quick protocol with the full one under a model that costs
+nothing, and keeps to its share from 30 images on. `memory` gives the peak resident memory for several numbers of
+images, and `against` compares the time with another checkout's. Those two score a clean and a corrupted set in fresh
+processes, with a sliding model of a few thousand weights.
 """
 
 import argparse
 import json
-import multiprocessing
 import os
 import resource
 import subprocess
@@ -18,7 +17,6 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -26,15 +24,15 @@ import mmseg_tapadl
 
 # isort: split
 import cv2
-import imagecorruptions
 import numpy as np
 import torch
+from mmengine.config import Config
 from mmengine.model import BaseModel
 from mmengine.structures import PixelData
 from mmseg.models import SegDataPreProcessor
 
 from mmseg_tapadl.config import load_config
-from mmseg_tapadl.corruptions import PROTOCOLS
+from mmseg_tapadl.corruptions import corrupt
 from mmseg_tapadl.evaluation import evaluate
 from mmseg_tapadl.models.building import build_model
 
@@ -59,8 +57,8 @@ TINY = dict(
 class FreeModel(BaseModel):
     """Normalises its input as a real model does, and then calls every pixel road."""
 
-    def __init__(self, normalise: bool = True) -> None:
-        super().__init__(SegDataPreProcessor(mean=[128] * 3, std=[64] * 3, bgr_to_rgb=True) if normalise else None)
+    def __init__(self) -> None:
+        super().__init__(SegDataPreProcessor(mean=[128] * 3, std=[64] * 3, bgr_to_rgb=True))
 
     def forward(self, inputs: torch.Tensor, data_samples: list, mode: str) -> list:
         for sample in data_samples:
@@ -68,15 +66,8 @@ class FreeModel(BaseModel):
         return data_samples
 
 
-MODELS = dict(
-    idle=partial(FreeModel, normalise=False),
-    normalising=FreeModel,
-    logits=lambda: mmseg_tapadl.Predictor(torch.nn.Conv2d(3, 19, 4, 4), "cityscapes"),
-)
-
-
-def draw_photo(size: Sequence[int]) -> np.ndarray:
-    """Smooth shapes under faint noise, which make a PNG of a street photo's few megabytes."""
+def draw_image(size: Sequence[int]) -> np.ndarray:
+    """Smooth shapes under faint noise, which make a PNG of a street image's few megabytes."""
     rng = np.random.default_rng(0)
     smooth = cv2.resize(rng.integers(0, 250, (16, 32, 3), np.uint8), size)
     return smooth + rng.integers(0, 3, smooth.shape, np.uint8)
@@ -86,7 +77,7 @@ def lay_out(root: Path, count: int, size: Sequence[int]) -> None:
     blocks = np.random.default_rng(0).integers(0, 34, (32, 64), np.uint8)
     label = cv2.resize(blocks, size, interpolation=cv2.INTER_NEAREST)
     for folder, suffix, pixels in (
-        ("leftImg8bit", "leftImg8bit", draw_photo(size)),
+        ("leftImg8bit", "leftImg8bit", draw_image(size)),
         ("gtFine", "gtFine_labelIds", label),
     ):
         (root / folder / "val/city").mkdir(parents=True)
@@ -95,29 +86,16 @@ def lay_out(root: Path, count: int, size: Sequence[int]) -> None:
             os.link(root / f"{folder}.png", root / folder / f"val/city/city_000000_{number:06}_{suffix}.png")
 
 
-def run_benchmark(root: Path, size: Sequence[int], workers: int, tiny: bool = False) -> dict:
-    cfg = load_config("_base_/datasets/cityscapes", {"test_dataloader.dataset.pipeline.1.scale": tuple(size)})
-    options: dict = dict(data_root=root, workers=workers, quiet=True)
-    if not tiny:
-        return evaluate(cfg, FreeModel(), root / "work", "cityscapes-c", **options)
+def data_config(size: Sequence[int]) -> Config:
+    return load_config("_base_/datasets/cityscapes", {"test_dataloader.dataset.pipeline.1.scale": tuple(size)})
+
+
+def run_benchmark(root: Path, size: Sequence[int], workers: int) -> dict:
+    cfg = data_config(size)
     cfg.model = dict(TINY, test_cfg=dict(mode="slide", crop_size=[size[1]] * 2, stride=[size[1] * 3 // 4] * 2))
     torch.manual_seed(0)
-    options.update(corruptions=["jpeg_compression"], severities=[1])
+    options = dict(data_root=root, workers=workers, quiet=True, corruptions=["jpeg_compression"], severities=[1])
     return evaluate(cfg, build_model(cfg), root / "work", "cityscapes-c", **options)
-
-
-def call_library(photo: np.ndarray) -> None:
-    for name, severities in PROTOCOLS["paper"].items():
-        for severity in severities:
-            imagecorruptions.corrupt(photo, severity, name)
-
-
-def run_library(photos: list[np.ndarray], workers: int) -> None:
-    if not workers:
-        list(map(call_library, photos))
-        return
-    with ProcessPoolExecutor(workers, multiprocessing.get_context("fork")) as pool:
-        list(pool.map(call_library, photos))
 
 
 def seconds(job: Callable[[], object]) -> np.ndarray:
@@ -132,7 +110,7 @@ def once(args: argparse.Namespace) -> None:
     entry: dict = {}
     with tempfile.TemporaryDirectory() as folder:
         lay_out(Path(folder), args.images[0], args.size)
-        wall, cpu = seconds(lambda: entry.update(run_benchmark(Path(folder), args.size, args.workers, tiny=True)))
+        wall, cpu = seconds(lambda: entry.update(run_benchmark(Path(folder), args.size, args.workers)))
     unit = 2**20 if sys.platform == "darwin" else 2**10
     own, worker = (resource.getrusage(who).ru_maxrss / unit for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
     print(
@@ -172,47 +150,51 @@ def against(args: argparse.Namespace) -> None:
     print("Here over there, as the median of the rounds: wall {:.2f}×, CPU {:.2f}×".format(*np.median(ratios, 0)))
 
 
-def beside_library(args: argparse.Namespace) -> None:
-    photo = draw_photo(args.size)
-    imagecorruptions.corrupt(photo[:32, :32], 1, "glass_blur")  # compile it for both sides
-    for count in args.images or (2,):
+def timed(root: Path, args: argparse.Namespace, models: list, **options: object) -> np.ndarray:
+    """The `seconds` of one pass of these models over the corrupted sets."""
+    options |= dict(config=data_config(args.size), data_root=root, work_dir=root / "work", workers=args.workers)
+    return seconds(lambda: mmseg_tapadl.score(models, "cityscapes-c", quiet=True, **options))
+
+
+@torch.no_grad()
+def bare_work(module: torch.nn.Module, size: Sequence[int], count: int) -> None:
+    image = torch.from_numpy(draw_image(size)).permute(2, 0, 1)[None]
+    label = torch.randint(19, size[::-1])
+    for _ in range(count):
+        logits = torch.nn.functional.interpolate(module(image / 255), label.shape, mode="bilinear")
+        torch.bincount((19 * label + logits[0].max(0).indices).flatten(), minlength=19 * 19)
+
+
+def further(args: argparse.Namespace) -> None:
+    """On the clean set and five cheap corrupted ones, with models that give 19 logits at a quarter of the size."""
+    models = [mmseg_tapadl.Predictor(torch.nn.Conv2d(3, 19, 4, 4), "cityscapes") for _ in range(4)]
+    for count in args.images or (8,) * 3:
         with tempfile.TemporaryDirectory() as folder:
             lay_out(Path(folder), count, args.size)
-            library = seconds(partial(run_library, [photo] * count, args.workers))
-            ours = seconds(partial(run_benchmark, Path(folder), args.size, args.workers))
-        for clock, alone, whole in zip(("wall", "CPU"), library, ours, strict=True):
-            print(f"{count} images, {clock}: library {alone:.1f} s, benchmark {whole:.1f} s, {whole / alone:.2f}×")
+            timed(Path(folder), args, models[:1], corruptions=["contrast"], severities=[1], max_images=1)  # to warm up
+            one, four = (timed(Path(folder), args, own, corruptions=["contrast"])[1] for own in (models[:1], models))
+        added, bare = (four - one) / 3, seconds(partial(bare_work, models[0].module, args.size, 6 * count))[1]
+        print(f"{count} images, CPU: a further model {added:.2f} s, its bare work {bare:.2f} s, {added / bare:.2f}×")
 
 
-def score_cheaply(root: Path, args: argparse.Namespace, count: int, **options: object) -> None:
-    cfg = load_config("_base_/datasets/cityscapes", {"test_dataloader.dataset.pipeline.1.scale": tuple(args.size)})
-    models = [MODELS[args.model]() for _ in range(count)]
-    options |= dict(config=cfg, data_root=root, work_dir=root / "work", workers=args.workers, quiet=True)
-    mmseg_tapadl.score(models, "cityscapes-c", **options)
-
-
-def compare(args: argparse.Namespace, models: int = 1, **options: object) -> None:
-    """With one model under the full protocol."""
-    imagecorruptions.corrupt(draw_photo((32, 32)), 1, "glass_blur")  # compile it for both sides
-    for count in args.images or (2,):
+def quick(args: argparse.Namespace) -> None:
+    corrupt(draw_image((32, 32)), "warm-up", "glass_blur", 1)  # compile it for both sides
+    for count in args.images or (57,):
         with tempfile.TemporaryDirectory() as folder:
             lay_out(Path(folder), count, args.size)
-            usual = seconds(partial(score_cheaply, Path(folder), args, 1))
-            other = seconds(partial(score_cheaply, Path(folder), args, models, **options))
-        for clock, first, second in zip(("wall", "CPU"), usual, other, strict=True):
-            print(f"{count} images, {clock}: one full run {first:.1f} s, this {second:.1f} s, {second / first:.3f}×")
+            full, some = (timed(Path(folder), args, [FreeModel()], protocol=name) for name in ("paper", "quick"))
+        for clock, first, second in zip(("wall", "CPU"), full, some, strict=True):
+            print(f"{count} images, {clock}: full {first:.1f} s, quick {second:.1f} s, {second / first:.3f}×")
 
 
 def main() -> None:
-    jobs = dict(time=beside_library, memory=memory, against=against, once=once)
-    jobs |= dict(several=partial(compare, models=6), quick=partial(compare, protocol="quick"))
+    jobs = dict(further=further, quick=quick, memory=memory, against=against, once=once)
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=jobs, metavar="time|memory|against|several|quick")
+    parser.add_argument("what", choices=jobs, metavar="further|quick|memory|against")
     parser.add_argument("checkout", nargs="?", type=Path, help="for `against`")
-    parser.add_argument("--images", type=int, nargs="+", help="a number for each round (default: 2; 100 1000; 4 of 30)")
+    parser.add_argument("--images", type=int, nargs="+", help="a number for each round")
     parser.add_argument("--size", type=int, nargs=2, default=(2048, 1024), metavar=("WIDTH", "HEIGHT"))
     parser.add_argument("--workers", type=int, default=2)
-    parser.add_argument("--model", choices=MODELS, default="normalising", help="for `several` and `quick`")
     args = parser.parse_args()
     if (args.what == "against") != bool(args.checkout):
         parser.error("`against` needs a checkout, and the others take none")
