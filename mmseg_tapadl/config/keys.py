@@ -21,7 +21,7 @@ SETTINGS = (
     *("efficient_conv_bn_eval", "ema", "allow_test_photos"),
 )
 # The images and labels that these lead to are described by their content.
-_PLACES = ("data_root", "acdc_root", "data_prefix", "ann_file", "backend_args", "file_client_args")
+_PLACES = ("data_root", "acdc_root", "data_prefix", "ann_file", "holdout_file", "backend_args", "file_client_args")
 _WORKERS = ("num_workers", "persistent_workers", "pin_memory", "prefetch_factor", "timeout")
 # What may differ between two runs that train the same weights.
 _BESIDE_TRAINING = {
