@@ -92,7 +92,7 @@ class Samples:
     def title(self) -> str:
         if (layout := LAYOUTS.get(self.kind)) is None:
             return self.kind
-        return f"Other photos in the {layout.title} layout" if layout.counts and self.unofficial else layout.title
+        return f"Other images in the {layout.title} layout" if layout.counts and self.unofficial else layout.title
 
     @cached_property
     def photos_hash(self) -> str:

@@ -102,8 +102,8 @@ def _from_format_2(entry: dict[str, Any], folder: Path) -> dict[str, Any]:
         score.interval = stored_score(entry, key).interval
         score.lower_is_better |= key in entry.get("lower_is_better", ())
     result.secondary = labelled({key: entry[key] for key in _SECONDARY if key in entry})
-    present = next(function for key, function in _PRESENTERS.items() if key in entry)
-    present(result, {key: stored_score(entry, key) for key in entry["resamples"]})
+    if kind := next((key for key in _PRESENTERS if key in entry), None):  # a user's benchmark may have none
+        _PRESENTERS[kind](result, {key: stored_score(entry, key) for key in entry["resamples"]})
     converted = result.as_entry()
     return entry | converted | {key: entry[key] | converted[key] for key in ("intervals", "resamples")}
 

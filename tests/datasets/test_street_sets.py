@@ -54,7 +54,7 @@ def test_each_set_gives_cityscapes_classes_from_a_root_that_is_too_high(download
     expected = [layouts.TRAIN_IDS[layouts.scene(scene)[1]].ravel().tolist() for scene in "12"]
     assert sorted(own.labels(config(name, downloads))) == sorted(expected * (3 if name == "foggy-cityscapes" else 1))
     samples = Samples(config(name, downloads))
-    assert samples.kind == name and samples.title.startswith("Other photos in the")
+    assert samples.kind == name and samples.title.startswith("Other images in the")
 
 
 def test_their_conditions_can_be_selected(downloads):

@@ -12,6 +12,7 @@ from mmseg_tapadl.datasets.imagenet import synsets
 from mmseg_tapadl.evaluation import evaluate, paired_interval, read_result
 from mmseg_tapadl.evaluation.report import plots
 from mmseg_tapadl.evaluation.report.parts import Picture
+from mmseg_tapadl.evaluation.scoring import why_stale
 from mmseg_tapadl.evaluation.sets import read_set
 from tests import classifiers, layouts, segmentors
 from tests.reports import rows
@@ -64,6 +65,8 @@ def test_a_segmentors_results_pair_with_todays_and_share_their_table():
         today = evaluate(segmentors.config(), segmentors.trained(), "today", name, quiet=True, **options)
         # The model is trained here, so another CPU gives it slightly other weights.
         assert paired_interval(today, earlier[today["key"]]) == pytest.approx((0, 0, 0), abs=3)
+        if name != "cityscapes-c" or "protocol" in options:  # the other has a reference
+            assert why_stale(earlier[today["key"]], segmentors.config(), None, name, **options) is None
     assert read_result("today").keys() == earlier.keys()
     main(["report", "segmentor", "today"])
     assert [row["Model"] for row in rows("main")] == ["tiny", "model"]
@@ -85,6 +88,13 @@ def test_a_classifiers_results_are_todays_and_are_replaced_by_them():
             and today["resamples"] == earlier[name]["resamples"]
         )
     assert read_result("classifier").keys() == earlier.keys()
+
+
+def test_an_entry_of_a_users_benchmark_with_other_metrics_opens():
+    content = json.loads(Path("classifier/results.json").read_bytes())
+    del content["clean"]["accuracy"]
+    Path("classifier/results.json").write_text(json.dumps(content))
+    assert read_result("classifier")["clean"]["layout"]["breakdowns"] == []
 
 
 def test_the_sweep_gives_its_table_again():

@@ -122,6 +122,12 @@ def test_a_quick_estimate_has_a_key_and_columns_of_its_own(sweep, tmp_path, undr
     assert sweep("--print-commands", definition=SHORT + f"arms = dict(a={{}})\n{quick}") == ""
 
 
+def test_each_run_keeps_its_own_pictures(sweep, tmp_path):
+    definition = SHORT + f"arms = dict(a={{}}, b={{}})\noptions = dict(show_dir={str(tmp_path / 'shown')!r})"
+    printed = sweep("--print-commands", definition=definition)
+    assert all(f"--show-dir={tmp_path / 'shown' / arm / 'seed0/clean'}" in printed for arm in "ab")
+
+
 def test_an_override_is_no_name_for_an_arm(sweep):
     with pytest.raises(SystemExit, match="--arm NAME KEY=VALUE"):
         sweep("--arm", "model.tap=None")

@@ -70,7 +70,7 @@ def main_tables(
 
 
 def score_columns(
-    models: Sequence[Model], scores_of: Callable[[Run], Sequence[Score]] = lambda run: [*run.result.scores.values()]
+    models: Sequence[Model], scores_of: Callable[[Run], Mapping[str, Score]] = lambda run: run.result.scores
 ) -> list[Column]:
     """A column for each score of each benchmark. By default those are the headline scores."""
     columns: dict[str, dict[str, Column]] = {}
@@ -78,20 +78,20 @@ def score_columns(
         for trial in model.scored:
             for run in trial.runs.values():
                 marks = [*trial.marks, *(each.sentence for each in run.caveats if not each.of_the_data)]
-                for score in scores_of(run):
+                for key, score in scores_of(run).items():
                     column = Column(_group(run), score.name, score.lower_is_better)
-                    columns.setdefault(run.key, {}).setdefault(score.name, column).add(model, score, marks)
+                    columns.setdefault(run.key, {}).setdefault(key, column).add(model, score, marks)
     return [column for own in columns.values() for column in own.values()]
 
 
-def _conditions(run: Run) -> list[Score]:
+def _conditions(run: Run) -> dict[str, Score]:
     """The main score under each condition and then the headline scores, or nothing without conditions."""
     for breakdown in run.result.breakdowns:
         if breakdown.axis == "condition":
             rows, lower = next(iter(breakdown.columns.values())), breakdown.lower_is_better
-            own = [replace(score, label=name, lower_is_better=lower) for name, score in rows.items()]
-            return [*own, *run.result.scores.values()]
-    return []
+            own = {f"/{name}": replace(score, label=name, lower_is_better=lower) for name, score in rows.items()}
+            return own | run.result.scores
+    return {}
 
 
 def _server_columns(models: Sequence[Model], server: ServerScores) -> list[Column]:

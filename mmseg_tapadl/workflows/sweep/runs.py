@@ -78,10 +78,12 @@ class SweepRun:
     def jobs(self, data_is_here: bool = True) -> list[Job]:
         """In order. A run whose scores are up to date needs none, even if its checkpoints were removed."""
         model, own = [self.final.config, self.final.checkpoint], dict(work_dir=self.folder, name=self.arm)
-        every = {
-            key: Job("test", model, dict(options, benchmark=name, key=key, overwrite=True), [own])
-            for key, (name, options) in self.sweep.benchmarks.items()
-        }
+        every = {}
+        for key, (name, options) in self.sweep.benchmarks.items():
+            flags = dict(options, benchmark=name, key=key, overwrite=True)
+            if "show_dir" in flags:  # a run overwrites only its own pictures
+                flags["show_dir"] = Path(flags["show_dir"], *self.folder.parts[-2:], key)
+            every[key] = Job("test", model, flags, [own])
         entries = read_result(self.folder) if (self.folder / RESULTS).exists() else {}
         done = {key for key in every.keys() & entries.keys() if self._is_current(entries[key], key, data_is_here)}
         missing, jobs = [job for key, job in every.items() if key not in done], list(every.values())

@@ -101,7 +101,7 @@ def _by_benchmark(work: Work) -> Iterable[list[tuple[SweepRun, Job]]]:
     tests = defaultdict(list)
     for run, jobs in work:
         for job in _named("test", jobs):
-            tests[job.flags["key"]].append((run, job))
+            tests[digest(job.flags)].append((run, job))
     return tests.values()
 
 
