@@ -7,8 +7,7 @@ import pytest
 import torch
 from PIL import Image
 
-from mmseg_tapadl import corruptions
-from mmseg_tapadl.analysis import plotting
+from mmseg_tapadl import corruptions, plotting
 from mmseg_tapadl.analysis.attention import pictures
 from mmseg_tapadl.cli import main
 from mmseg_tapadl.config import load_config

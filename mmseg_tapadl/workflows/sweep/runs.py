@@ -82,7 +82,7 @@ class SweepRun:
         for key, (name, options) in self.sweep.benchmarks.items():
             flags = dict(options, benchmark=name, key=key, overwrite=True)
             if "show_dir" in flags:  # a run overwrites only its own pictures
-                flags["show_dir"] = Path(flags["show_dir"], *self.folder.parts[-2:], key)
+                flags["show_dir"] = Path(options["show_dir"], *self.folder.parts[-2:], key)
             every[key] = Job("test", model, flags, [own])
         entries = read_result(self.folder) if (self.folder / RESULTS).exists() else {}
         done = {key for key in every.keys() & entries.keys() if self._is_current(entries[key], key, data_is_here)}
