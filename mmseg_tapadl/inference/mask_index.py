@@ -23,9 +23,13 @@ _CURE = "Predict into a new folder."
 
 
 class Stamp(NamedTuple):
+    """What a mask's own file says about the model and the image that it comes from."""
+
     classes: Sequence[str]
     checksum: str | None  # of the image's file. It is unknown for a video's frame
     corrupted: bool
+    tta: bool = False
+    seen: Sequence[str] = ()  # the roles of `ModelRecord.seen` in which the model had met the image
 
     def as_png_text(self) -> PngInfo:
         text = PngInfo()
@@ -38,7 +42,8 @@ class Stamp(NamedTuple):
             if (text := image.info.get(_STAMP_KEY)) is None:
                 return None
         with versioned_json(mask, 1, _CURE, text) as content:
-            return cls([str(name) for name in content["classes"]], content["checksum"], content["corrupted"])
+            classes, seen = (list(map(str, content[key])) for key in ("classes", "seen"))
+            return cls(classes, content["checksum"], content["corrupted"], content["tta"], seen)
 
 
 @dataclass

@@ -26,7 +26,7 @@ _SUFFIXES = (".png", ".bmp", ".tif", ".tiff")
 
 
 def mask_files(folder: Path) -> list[Path]:
-    """Of a folder that `mmseg-tapadl predict` wrote, only those under `masks/`."""
+    """The mask files below a folder, or below its `masks/` if it has one, as the output of `predict` does."""
     folder = folder / "masks" if (folder / "masks").is_dir() else folder
     return [folder / name for name in search.walk(folder) if name.lower().endswith(_SUFFIXES)]
 
@@ -55,6 +55,7 @@ class Masks(Predictor):
             self.adopt_record(index.model, root / INDEX)
         self.folder, self.name, self.source = folder, folder.resolve().name, str(folder)
         self._stamps = stamps
+        self.made_with_tta = any(stamp.tta for stamp in stamps.values() if stamp)
         self._of_image: dict[str, Path] = {}
         self._stems_below: dict[Path, set[str]] = {}  # by folder of the data set
 
@@ -91,6 +92,15 @@ class Masks(Predictor):
             self._of_image[info["img_path"]] = best[0]
 
         faults.refuse_each(samples.infos, match)
+
+    def seen(self, files: Sequence[str]) -> dict[str, list[str]]:
+        """As the record lists them, or as the masks' stamps do, since a copy of the masks has no record."""
+        found = defaultdict(set, {role: set(own) for role, own in super().seen(files).items()})
+        for file in files:
+            if file in self._of_image and (stamp := self._stamps[self._of_image[file]]):
+                for role in stamp.seen:
+                    found[role].add(file)
+        return {role: sorted(own) for role, own in found.items()}
 
     def _why_not(self, mask: Path, image: Path, label: Path, data_root: Path) -> str | None:
         """Why a mask of the right name is another image's, such as `day/1.png` for `night/1.jpg`."""

@@ -72,6 +72,17 @@ class TestEveryForm:
         assert b"alice" not in forms[form].read_bytes()
 
 
+def test_masks_know_the_roles_of_their_images_even_as_a_copy(forms, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    main(["predict", str(forms["checkpoint"]), str(FORMAT_2 / "data/images"), "--out", "out"])
+    shutil.copytree("out/masks", "copy")
+    for masks in "out", "copy":
+        data = dict(config=FORMAT_2 / "tiny.py", data_root=FORMAT_2 / "data", quiet=True)
+        trained, chosen = (mt.score(masks, split=split, **data)["training"] for split in ("train", "val"))
+        assert (trained["labelled_photos"], trained["chose_checkpoint"]) == (len(TRAIN), False)
+        assert (chosen["labelled_photos"], chosen["chose_checkpoint"]) == (0, True)
+
+
 def test_a_run_without_its_paths_resumes_and_tells_two_paths_apart(forms, tmp_path):
     home = forms["onnx"].parent
     assert "alice" not in (home / "work/training.json").read_text()

@@ -174,10 +174,14 @@ class _Writer:
             versions.append(corrupt(image[..., ::-1], each.file, **self.corruption)[..., ::-1])
         results = [self._segment(each, *pair, stem) for pair in zip(versions, self.roots, strict=True)]
         self._enter(each)
+        checksum, seen = None, []
+        if not is_video(each.file):
+            checksum = self._checksum
+            seen = sorted(self.model.seen([str(each.file)]).keys() - {"calibration"})  # which changes no mask
         for root, result in zip(self.roots, results, strict=True):
             mask = Image.fromarray(result.mask)
             mask.putpalette(np.array(result.palette, np.uint8).tobytes())  # so that a viewer shows the classes' colours
-            stamp = Stamp(self.model.classes, None if is_video(each.file) else self._checksum, corrupted=bool(root))
+            stamp = Stamp(self.model.classes, checksum, corrupted=bool(root), tta=self.model.tta, seen=seen)
             self._save(mask, f"{root}masks/{stem}.png", "PNG", bits=8, pnginfo=stamp.as_png_text())
             if "confidence" in self.kinds and result.confidence is not None:
                 grey = Image.fromarray((255 * result.confidence).round().astype(np.uint8))
