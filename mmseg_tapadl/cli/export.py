@@ -5,7 +5,8 @@ from pathlib import Path
 
 from mmseg_tapadl.cli._arguments import positive
 from mmseg_tapadl.cli._model_arguments import add_model, add_temperature, load_named
-from mmseg_tapadl.workflows.export import check_export, export
+from mmseg_tapadl.outputs import check_output_file
+from mmseg_tapadl.workflows.export import check_export, export, is_exported
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,5 +20,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    check_export(args.checkpoint, args.out, args.size, args.overwrite)
-    print(f"Wrote {args.out}. {export(load_named(args), args.out, args.size)}")
+    check_export(args.checkpoint, args.out, args.size)
+    model = load_named(args)
+    if not args.overwrite and is_exported(model, args.out, args.size):
+        print(f"{args.out} was exported from this model already. --overwrite writes it again.")
+        return
+    check_output_file(args.out, args.overwrite)
+    print(f"Wrote {args.out}. {export(model, args.out, args.size)}")

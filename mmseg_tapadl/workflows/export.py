@@ -10,11 +10,11 @@ import torch
 from torch import Tensor, nn
 
 from mmseg_tapadl.compat.export import trace_to_onnx, uncompile
+from mmseg_tapadl.description import digest
 from mmseg_tapadl.errors import InputError, optional
 from mmseg_tapadl.files import atomic_write
 from mmseg_tapadl.inference import Predictor
 from mmseg_tapadl.inference.onnx import metadata
-from mmseg_tapadl.outputs import check_output_file
 from mmseg_tapadl.version import __version__
 
 SAFETENSORS_VERSION = 2
@@ -26,20 +26,22 @@ _CHECKED = ((1, 224, 288), (3, 161, 97))
 _STAMP = "mmseg_tapadl_version"
 
 
-def check_export(
-    checkpoint: str | Path, out: Path, size: tuple[int, int] | None = None, overwrite: bool = False
-) -> None:
-    """Refuse what `export` could not do, or should not, before a model is loaded."""
+def check_export(checkpoint: str | Path, out: Path, size: tuple[int, int] | None = None) -> None:
+    """Refuse what `export` could not do, before a model is loaded."""
     suffix = out.suffix.lower()
     if suffix not in (".onnx", ".safetensors") or out.is_dir():
         raise InputError(f"{out} must be a file whose name ends in .onnx or .safetensors.")
     if out.resolve() == Path(checkpoint).expanduser().resolve():
         raise InputError(f"{out} is the checkpoint itself. Choose another name.")
-    check_output_file(out, overwrite)
     if size and suffix != ".onnx":
         raise InputError("--size applies to ONNX only.")
     if size and max(size) > MAX_SIDE:
         raise InputError(f"--size takes sides of up to {MAX_SIDE} pixels.")
+
+
+def is_exported(model: Predictor, out: Path, size: tuple[int, int] | None = None) -> bool:
+    """Whether `out` holds this very export already."""
+    return out.is_file() and _work(model, size).encode() in out.read_bytes()
 
 
 def export(model: Predictor, out: Path, size: tuple[int, int] | None = None) -> str:
@@ -52,18 +54,25 @@ def export(model: Predictor, out: Path, size: tuple[int, int] | None = None) -> 
     return description
 
 
+def _work(model: Predictor, size: tuple[int, int] | None) -> str:
+    """A hash of all that an export depends on, which the file holds in its metadata."""
+    return digest([model.identity(), model.record_data(), size, __version__])
+
+
 def _as_safetensors(model: Predictor) -> tuple[bytes, str]:
     weights = {
         key: value.clone(memory_format=torch.contiguous_format) for key, value in model.module.state_dict().items()
     }
     stamp = {"format": "pt", "format_version": str(SAFETENSORS_VERSION), _STAMP: __version__}
     stamp.update(weights=model.record.weights or "plain", record=json.dumps(model.record_data()))
+    stamp["work"] = _work(model, None)
     return safetensors.torch.save(weights, stamp), f"It holds {len(weights)} tensors."
 
 
 @torch.no_grad()
 def _as_onnx(model: Predictor, size: tuple[int, int] | None) -> tuple[bytes, str]:
     onnx, onnxruntime = (optional(name, "onnx onnxruntime", "ONNX export") for name in ("onnx", "onnxruntime"))
+    stamp = {_STAMP: __version__, "work": json.dumps(_work(model, size))}
     uncompile(model)
     traced = io.BytesIO()
     axes = {} if size else {0: "batch", 2: "height", 3: "width"}
@@ -74,7 +83,7 @@ def _as_onnx(model: Predictor, size: tuple[int, int] | None) -> tuple[bytes, str
         model = model.for_tracing(size)
         trace_to_onnx(model, model.one_pass, _images(*example).flip(3), traced, free)
         graph = onnx.load_from_string(traced.getvalue())
-        onnx.helper.set_model_props(graph, {**metadata(model), _STAMP: __version__})
+        onnx.helper.set_model_props(graph, metadata(model) | stamp)
         content = graph.SerializeToString()
         options = onnxruntime.SessionOptions()
         options.log_severity_level, options.intra_op_num_threads = 4, torch.get_num_threads()

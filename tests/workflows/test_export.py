@@ -160,15 +160,29 @@ def test_graph_that_holds_at_one_size_only_is_refused_unless_that_size_is_named(
     [
         ("a.pt", None, "ends in .onnx or .safetensors"),
         ("source.safetensors", None, "the checkpoint itself"),
-        ("pretrained.safetensors", None, "--overwrite"),
         ("a.safetensors", (8, 8), "ONNX only"),
         ("a.onnx", (8, 10**6), "up to 4096"),
     ],
 )
 def test_mistake_is_named(out, size, message, tmp_path):
-    (tmp_path / "pretrained.safetensors").write_text("mine")
     with pytest.raises(InputError, match=message):
         check_export(tmp_path / "source.safetensors", tmp_path / out, size)
+
+
+@pytest.mark.parametrize("name", ["a.safetensors", "a.onnx"])
+def test_the_same_export_may_be_repeated_and_no_other_file_is_replaced(name, tmp_path, capsys):
+    out = tmp_path / name
+    command = ["export", *segmentors.files(tmp_path, steps=0), str(out)]
+    out.write_text("mine")
+    with pytest.raises(SystemExit, match="--overwrite"):
+        main(command)
+    main([*command, "--overwrite"])
+    content = out.read_bytes()
+    main(command)
+    assert "already" in capsys.readouterr().out
+    with pytest.raises(SystemExit, match="--overwrite"):
+        main([*command, "--temperature", "2"])
+    assert out.read_bytes() == content
 
 
 def test_missing_onnx_packages_are_named(tmp_path, monkeypatch):
