@@ -31,6 +31,8 @@ _hashes: dict[tuple, str] = {}  # by `_state`
 
 
 class Difference(NamedTuple):
+    """One place where a stored description and the present one differ."""
+
     key: str  # dotted, such as `config.train_cfg.max_iters`
     recorded: Any
     present: Any
@@ -183,22 +185,32 @@ def code_hashes(cfg: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _sources(name: str, file: Path) -> list[Path]:
-    """A package counts whole. Imports are followed as written, and never out of an installed library."""
+    """The files of a module or a whole package, with those that they import, unless it is an installed library."""
     is_package = file.name == "__init__.py"
     root = file.parents[name.count(".") + is_package]
     found = sorted(file.parent.rglob("*.py")) if is_package else [file]
-    for source in found if root.name not in ("site-packages", "dist-packages") else ():
-        for node in ast.walk(ast.parse(source.read_bytes())) if source.suffix == ".py" else ():
-            if not isinstance(node, ast.Import | ast.ImportFrom):
-                continue
+    if root.name in ("site-packages", "dist-packages"):
+        return found
+    for source in found:  # which grows meanwhile
+        for stem in _imported(source, root):
+            found += [
+                path for path in (stem.with_suffix(".py"), stem / "__init__.py") if path not in found and path.is_file()
+            ]
+    return found
+
+
+def _imported(source: Path, root: Path) -> Iterator[Path]:
+    """Where the modules that a file imports, and their parents, would lie below `root`, without a suffix."""
+    if source.suffix != ".py":  # a compiled module
+        return
+    for node in ast.walk(ast.parse(source.read_bytes())):
+        if isinstance(node, ast.Import | ast.ImportFrom):
             level, module = getattr(node, "level", 0), getattr(node, "module", None) or ""
+            start = source.parents[level - 1] if level else root
             for alias in node.names:
                 parts = [part for part in f"{module}.{alias.name}".split(".") if part]
-                for depth in range(len(parts) * (parts[0] != __package__)):
-                    stem = (source.parents[level - 1] if level else root).joinpath(*parts[: depth + 1])
-                    beside = stem.with_suffix(".py"), stem / "__init__.py"
-                    found += [path for path in beside if path not in found and path.is_file()]
-    return found
+                if parts[0] != __package__:
+                    yield from (start.joinpath(*parts[: depth + 1]) for depth in range(len(parts)))
 
 
 def _compare(key: str, recorded: Any, present: Any, may_differ: Collection[str]) -> Iterator[Difference]:

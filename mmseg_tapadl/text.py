@@ -1,4 +1,4 @@
-"""Tables and times for a terminal."""
+"""Tables, counts and times as text."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -18,8 +18,12 @@ def cell(value: Any) -> str:
     return "-" if value is None else f"{value:.2f}" if isinstance(value, float) else str(value)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count} {noun}s"
+
+
 def duration(seconds: float) -> str:
-    """In the largest unit of which there are at least two."""
+    """A time in the largest unit of which there are at least two."""
     units = dict(days=86400, hours=3600, minutes=60)
     name, length = next(((name, length) for name, length in units.items() if seconds >= 2 * length), ("seconds", 1))
     return f"{max(2, round(seconds / length))} {name}"

@@ -16,7 +16,7 @@ _COMPUTED = re.compile(r"(relative_position_index|attn_mask|^data_preprocessor\.
 
 
 def translate(weights: Weights, model: nn.Module) -> Weights:
-    """For a whole model. Keys that no layout explains keep their names, so that they are reported."""
+    """A whole model's weights under our names. Keys that no layout explains keep theirs, so that they are reported."""
     own = model.state_dict()
     if not isinstance(getattr(model, "backbone", None), nn.Module):
         return weights
@@ -30,7 +30,7 @@ def translate(weights: Weights, model: nn.Module) -> Weights:
 
 
 def translate_backbone(weights: Weights, backbone: nn.Module) -> Weights:
-    """For a backbone alone. Any head in the file is dropped."""
+    """A backbone's weights under our names. Any head in the file is dropped."""
     own = backbone.state_dict()
     inside, rest = _split(weights)
     if any(key in own for key in rest):  # the module has such a head itself

@@ -11,6 +11,7 @@ from mmseg_tapadl.datasets.search import evenly_spaced, find_photos
 from mmseg_tapadl.description import short_hash
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.outputs import OutputFolder
+from mmseg_tapadl.text import counted
 from mmseg_tapadl.workflows.augment import write_sheets
 
 
@@ -45,4 +46,4 @@ def run(args: argparse.Namespace) -> None:
         "--seed": args.seed,
     }
     write_sheets(chosen, rows, OutputFolder(args.out, "augment", work, overwrite=args.overwrite), args.draws, args.seed)
-    print(f"Wrote {len(chosen)} sheet{'s' * (len(chosen) > 1)} to {args.out}. The first column is the image itself.")
+    print(f"Wrote {counted(len(chosen), 'sheet')} to {args.out}. The first column is the image itself.")

@@ -84,7 +84,8 @@ def _replay_schedule(runner: Runner) -> None:
     in_epochs = not isinstance(runner.train_loop, IterBasedTrainLoop)
     runner.logger.info(f"Working out the learning rate of step {runner.iter + 1} under the new settings")
     for step in range(1, runner.iter + 1):
-        for scheduler in by_step + (by_epoch if in_epochs and step % len(runner.train_dataloader) == 0 else []):
+        ends_epoch = in_epochs and step % len(runner.train_dataloader) == 0
+        for scheduler in (by_step + by_epoch) if ends_epoch else by_step:
             scheduler.step()
 
 

@@ -16,7 +16,7 @@ Palette = Sequence[Sequence[int]]
 
 
 def names_and_colours(classes: str | int | Sequence[str], palette: Palette | None) -> tuple[list[str], list[list[int]]]:
-    """`classes` is a list of names, a data set's name, or a count, whose classes are named by their numbers."""
+    """Checked class names and colours, from a list of names, a data set's name, or a count of numbered classes."""
     if isinstance(classes, str):
         try:
             classes, palette = get_classes(classes), get_palette(classes) if palette is None else palette
@@ -49,5 +49,5 @@ def dataset_classes(dataset: Mapping[str, Any], count: int | None = None) -> tup
 
 
 def spare_colours(count: int) -> list[list[int]]:
-    """Those that MMSegmentation draws for a data set without a palette."""
+    """The colours that MMSegmentation draws for a data set without a palette."""
     return np.random.RandomState(42).randint(0, 255, (count, 3)).tolist()

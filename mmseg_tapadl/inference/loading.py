@@ -106,6 +106,7 @@ def _is_function(source: str | Path) -> bool:
 
 
 def _without_checkpoint(path: Path, cfg: Config | None) -> Predictor | None:
+    """The Predictor of a user's function, an ONNX file or a folder of masks, or None for anything else."""
     if _is_function(path):
         return _call(*str(path).rsplit(":", 1))
     if path.suffix.lower() == ".onnx":
@@ -116,7 +117,7 @@ def _without_checkpoint(path: Path, cfg: Config | None) -> Predictor | None:
 
 
 def _call(file: str, function: str) -> Predictor:
-    """The file may import its neighbours, as when Python runs it."""
+    """The Predictor that a user's function returns. Its file may import its neighbours, as when Python runs it."""
     sys.path.insert(0, str(Path(file).resolve().parent))
     spec: Any = importlib.util.spec_from_file_location(f"_{Path(file).stem}_for_mmseg_tapadl", file)
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)

@@ -56,9 +56,10 @@ def metadata(model: Predictor) -> dict[str, str]:
 
 
 class Onnx(Predictor):
-    """It runs on the CPU and has no gradient. A config's pipeline and windows replace those in the file.
+    """The Predictor of an exported ONNX file. It runs on the CPU and has no gradient.
 
-    A graph of one fixed size slides over larger images, and smaller ones are padded to it with the mean colour.
+    A config's pipeline and windows replace those in the file. A graph of one fixed size slides over larger images, and
+    smaller ones are padded to it with the mean colour.
     """
 
     compiles = False
@@ -73,20 +74,20 @@ class Onnx(Predictor):
         except Exception as error:  # ONNX Runtime's errors share no base class
             raise InputError(f"{path} cannot be read as an ONNX file ({error}). Export it again.") from None
         self._hash, self._shape = file_hash(path), self._session.get_inputs()[0].shape
-        said = self._session.get_modelmeta().custom_metadata_map
-        if said.get("format_version") not in map(str, range(1, VERSION + 1)):
+        stored = self._session.get_modelmeta().custom_metadata_map
+        if stored.get("format_version") not in map(str, range(1, VERSION + 1)):
             raise InputError(f"{path} was not written by `mmseg-tapadl export`, or by a later release of it.")
         if len(self._session.get_outputs()[0].shape) == 2:
             raise InputError(f"{path} is a classifier, and only segmentors run as ONNX here. Name its checkpoint.")
         with naming_mistakes(f"The model in {path}"):
-            record = parse_record(said["record"], path) if "record" in said else None
-            said = {key: json.loads(said[key]) for key in ("classes", "palette", "inference") if key in said}
-            if cfg is not None or "inference" not in said:
-                said = _from_config(path, said, cfg)
-            super().__init__(nn.Identity(), said["classes"], palette=said["palette"])
-            inference = said["inference"]
+            record = parse_record(stored["record"], path) if "record" in stored else None
+            stored = {key: json.loads(stored[key]) for key in ("classes", "palette", "inference") if key in stored}
+            if cfg is not None or "inference" not in stored:
+                stored = _from_config(path, stored, cfg)
+            super().__init__(nn.Identity(), stored["classes"], palette=stored["palette"])
+            inference = stored["inference"]
             vars(self).update({key: inference[key] for key in _SETTINGS if key in inference})
-            self.record = record or _record_of_format_2(said)
+            self.record = record or _record_of_format_2(stored)
             self.fits = self.record.fits
             self.windows = inference["windows"] and Windows(**inference["windows"])
             self._pipelines = [inference[key] if cfg else _steps(path, inference[key]) for key in _PIPELINES]
@@ -134,23 +135,23 @@ class Onnx(Predictor):
         return mean.flip(0) if settings.get("bgr_to_rgb") or settings.get("rgb_to_bgr") else mean
 
 
-def _record_of_format_2(said: dict[str, Any]) -> ModelRecord:
-    training, seen = split_training(said["inference"].get("trained", {}))
+def _record_of_format_2(stored: dict[str, Any]) -> ModelRecord:
+    training, seen = split_training(stored["inference"].get("trained", {}))
     sizes = training.get("chosen_on", {}).pop("photos", None) or {}
     if sizes:
         del training["chosen_on"]
-    known = dict(dataset_meta=dict(classes=said["classes"]), fits=said["inference"].get("fits", {}))
+    known = dict(dataset_meta=dict(classes=stored["classes"]), fits=stored["inference"].get("fits", {}))
     return ModelRecord(
         weights=training.pop("weight_set", None), training=training, seen=seen, selection_sizes=sizes, **known
     )
 
 
-def _from_config(path: Path, said: dict[str, Any], cfg: Config | None) -> dict[str, Any]:
+def _from_config(path: Path, stored: dict[str, Any], cfg: Config | None) -> dict[str, Any]:
     if cfg is None:
         raise InputError(f"{path} does not say how its images are resized. Name its config too, or export it again.")
     dataset, head = next(leaves(dataset_to_score(cfg))), cfg.model.get("decode_head") or {}
     head = head[-1] if isinstance(head, list | tuple) else head
-    names, palette = dataset_classes(dataset, len(said["classes"]) or None)
+    names, palette = dataset_classes(dataset, len(stored["classes"]) or None)
     windows = windows_of(cfg.model.get("test_cfg"))
     inference = dict(
         align_corners=head.get("align_corners", False),
@@ -160,7 +161,7 @@ def _from_config(path: Path, said: dict[str, Any], cfg: Config | None) -> dict[s
         pipeline=dataset.get("pipeline"),
         tta_pipeline=cfg.get("tta_pipeline"),
     )
-    return dict(classes=said["classes"] or names, palette=palette, inference=said.get("inference", {}) | inference)
+    return dict(classes=stored["classes"] or names, palette=palette, inference=stored.get("inference", {}) | inference)
 
 
 def _steps(path: Path, pipeline: list | None) -> list:

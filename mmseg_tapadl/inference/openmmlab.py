@@ -60,7 +60,7 @@ def tta_pipeline(cfg: Config) -> Sequence:
 
 
 class Configured(Predictor):
-    """The model's own preprocessor normalises, and its config says how images are resized."""
+    """The Predictor of a model from a config. Its own preprocessor normalises, and its test pipeline resizes."""
 
     cfg: Config
     module: Any
@@ -111,7 +111,7 @@ class Segmentor(Configured):
         self.windows = windows_of(self.module.test_cfg)
 
     def normalise(self, bgr: Tensor) -> Tensor:
-        """A stock preprocessor's work is done for the whole batch at once, since an export would unroll its loop."""
+        """Do a stock preprocessor's work for the whole batch at once, since an export would unroll its loop."""
         stock = self.module.data_preprocessor
         if type(stock) is not SegDataPreProcessor or (stock.test_cfg or {}).get("size"):
             return super().normalise(bgr)
@@ -169,12 +169,12 @@ class Classifier(Configured):
         self.reads_rgb = type_name(self._dataset).startswith("CIFAR")  # files are decoded as BGR, its archive is not
 
     def forward(self, pixels: Tensor, size: Sequence[int] | None = None) -> Tensor:
-        """The pixels are taken as they are, so resize and crop them first."""
+        """(N, classes) logits of RGB from 0 to 1. The pixels are taken as they are, so resize and crop them first."""
         bgr = self._bgr(pixels)
         return self.logits(bgr.flip(1) if self.reads_rgb else bgr)
 
     def logits(self, bgr: Tensor) -> Tensor:
-        """Of a batch as the test pipeline gives it."""
+        """(N, classes) logits of a batch as the test pipeline gives it."""
         inputs = self.normalise(bgr)
         with devices.autocast(self.device, self.amp):
             logits = self.module(inputs, mode="tensor")
@@ -196,7 +196,7 @@ class Classifier(Configured):
 
 
 def _logits(sample: SegDataSample) -> Tensor:
-    """A single channel has been through its sigmoid already."""
+    """A sample's (classes, H, W) logits. A single channel has been through its sigmoid already."""
     scores = sample.seg_logits.data.float()
     return (
         scores if len(scores) > 1 else torch.cat([1 - scores, scores]).clamp(min=torch.finfo(scores.dtype).tiny).log()

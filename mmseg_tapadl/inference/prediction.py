@@ -15,6 +15,8 @@ _VALUES = 20 * 2048 * 1024  # resized at once. All classes at a phone photo's si
 
 
 class Prediction(NamedTuple):
+    """What a model gives for one image, on its device."""
+
     mask: Tensor  # (H, W) uint8 classes
     confidence: Tensor | None  # the probability of `mask[::stride, ::stride]`, if the model gives one
 

@@ -30,7 +30,7 @@ from mmseg_tapadl.errors import InputError, check_choice
 from mmseg_tapadl.inference.classes import Palette, names_and_colours
 from mmseg_tapadl.inference.modules import OUTPUTS, as_logits, find_output, fixed_side, normalisation, scores_of
 from mmseg_tapadl.inference.prediction import Prediction, Segmented, decide, resized
-from mmseg_tapadl.inference.trained import trained
+from mmseg_tapadl.inference.trained import training_facts
 from mmseg_tapadl.inference.views import ImageSource, Preparer, View, all_steps, other_step, plain_pipeline
 from mmseg_tapadl.inference.windows import Windows
 from mmseg_tapadl.models.padding import is_device_error, patch_size, run_padded
@@ -166,7 +166,8 @@ class Predictor(nn.Module):
         """A prediction for each image's views. Neighbours of one size share a forward pass."""
         self.eval()
         predictions = []
-        for _, group in groupby(images, lambda views: id(views) if views[1:] else views[0].bgr.shape):
+        # An image of several views is a batch of its own.
+        for _, group in groupby(images, lambda views: id(views) if len(views) > 1 else views[0].bgr.shape):
             batch = list(group)
             try:
                 predictions += self._predictions(batch, stride)
@@ -206,12 +207,12 @@ class Predictor(nn.Module):
 
     @property
     def mode(self) -> str:
-        """Averaging views softens the probabilities, so each mode has a temperature of its own."""
+        """The key of `fits` that applies. Averaging views softens the probabilities, so it has its own temperature."""
         return "tta" if self.tta else "plain"
 
     @property
     def temperature(self) -> float:
-        """It divides the logits behind every probability. The masks do not depend on it."""
+        """The number that divides the logits behind every probability. The masks do not depend on it."""
         return self.fits.get(self.mode, {}).get("temperature", 1.0)
 
     @property
@@ -227,7 +228,7 @@ class Predictor(nn.Module):
     @property
     def trained(self) -> dict[str, Any]:
         """What the model's file says about its training."""
-        return trained(self.record)
+        return training_facts(self.record)
 
     @property
     def pipeline(self) -> Sequence:
@@ -297,7 +298,7 @@ class Predictor(nn.Module):
         return {"the weights": described["weights"], "the model's settings": settings}
 
     def for_tracing(self, size: Sequence[int] | None) -> "Predictor":
-        """With the padding and the kind of output settled for inputs of `size`, or of any, as a trace keeps one way."""
+        """A copy whose padding and kind of output are settled for inputs of `size`, or of any, as a trace needs."""
         if not self.segments:
             return self
         inputs = self.normalise(torch.zeros(1, 3, *(size or _ODD_SIZE), device=self.device))
@@ -372,7 +373,10 @@ class Predictor(nn.Module):
         ]
 
     def image_logits(self, batch: list[Sequence[View]]) -> Tensor:
-        """For several images of one view, or one image of several, upright, at any size and without the temperature."""
+        """Upright logits, at any size and without the temperature.
+
+        `batch` holds several images of one view each, or one image of several views, which are then merged.
+        """
         views = batch[0]
         if len(views) == 1:
             logits = self.logits(torch.stack([view.bgr for (view,) in batch]))

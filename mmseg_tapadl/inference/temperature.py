@@ -23,7 +23,7 @@ Fits = dict[str, dict[str, Any]]  # by the weights' hash, as a checkpoint may ho
 
 
 def with_temperature(model: Predictor, temperature: float) -> Predictor:
-    """In place of any fitted one."""
+    """The model with this temperature in place of any fitted one."""
     if not isinstance(temperature, Real) or not 0 < float(temperature) < math.inf:
         raise InputError(f"A temperature must be a number above 0, not {temperature!r}.")
     if temperature != 1 and not (model.has_confidence and model.segments):
@@ -32,7 +32,7 @@ def with_temperature(model: Predictor, temperature: float) -> Predictor:
 
 
 def calibrated(model: Predictor) -> Predictor:
-    """With the temperatures that were fitted for these weights, if there are any.
+    """The model with the temperatures that were fitted for its weights, if there are any.
 
     The fits of a training folder serve all its checkpoints, as a best one has the weights of a regular one.
     """

@@ -8,10 +8,11 @@ from mmseg_tapadl.datasets.table import layout_of
 from mmseg_tapadl.description import digest, plain, portable
 
 
-def trained(record: ModelRecord) -> dict[str, Any]:
-    """`recipe` is equal among runs that differ only in their seed.
+def training_facts(record: ModelRecord) -> dict[str, Any]:
+    """The record's part of an entry's `training`.
 
-    `chosen_on` names the split that chose a best checkpoint, where the record does not know its images.
+    `recipe` is a hash that is equal among runs that differ only in their seed. `chosen_on` names the split that chose
+    a best checkpoint, where the record does not know its images.
     """
     found: dict[str, Any] = dict(record.training)
     if record.weights:

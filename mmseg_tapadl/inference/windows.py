@@ -15,7 +15,7 @@ _PIXELS = 3 * 1024 * 1024  # per pass: the three windows of a Cityscapes image
 
 @dataclass(frozen=True)
 class Windows:
-    """`size` and `stride` are (height, width). `batch` is the number of windows per pass."""
+    """Sliding windows. `size` and `stride` are (height, width), and `batch` is the number of windows per pass."""
 
     size: Sequence[int]
     stride: Sequence[int]

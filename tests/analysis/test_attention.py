@@ -8,7 +8,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from mmseg_tapadl.analysis.attention import statistics
 from mmseg_tapadl.analysis.attention.geometry import Geometry, Grid
-from mmseg_tapadl.analysis.attention.probe import Probe
+from mmseg_tapadl.analysis.attention.probe import AttentionProbe
 from mmseg_tapadl.attach import attach
 from mmseg_tapadl.attach.capture import Attention
 from mmseg_tapadl.attach.tokens import Tokens, Windows
@@ -130,7 +130,7 @@ def test_every_backbone_can_be_probed(name, tap):
     backbone = attach(sharpened(case), tap)
     backbone.eval()
     pair = images(case)
-    same, other = Probe(backbone, pair[:1].repeat(2, 1, 1, 1)), Probe(backbone, pair)
+    same, other = AttentionProbe(backbone, pair[:1].repeat(2, 1, 1, 1)), AttentionProbe(backbone, pair)
     assert len(other.layers) == (case.maps or case.blocks)
     assert bool(other.branches) == bool(tap)
     for at, layer in other.layers.items():

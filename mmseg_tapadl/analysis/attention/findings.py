@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mmseg_tapadl.analysis.attention.probe import Probe
+from mmseg_tapadl.analysis.attention.probe import AttentionProbe
 
 VIEWS = ("clean", "corrupted")
 _STATISTICS = ("stability", "head_similarity", "concentration", "distance")
@@ -14,7 +14,7 @@ _STATISTICS = ("stability", "head_similarity", "concentration", "distance")
 Measured = dict[str, dict[int, np.ndarray]]  # of one photo: each statistic, by block
 
 
-def measured(probe: Probe) -> Measured:
+def measured(probe: AttentionProbe) -> Measured:
     found = {name: {at: getattr(layer, name) for at, layer in probe.layers.items()} for name in _STATISTICS}
     found["branch_weights"] = {at: weights.mean((1, 2)) for at, weights in probe.branches.items()}
     return {name: {at: value.double().cpu().numpy() for at, value in found[name].items()} for name in found}
@@ -30,7 +30,7 @@ class Findings:
     """
 
     name: str
-    example: Probe
+    example: AttentionProbe
     photos: np.ndarray
     pictured: int
     values: Sequence[Measured]

@@ -15,7 +15,7 @@ from mmseg_tapadl.attach.tokens import Pair
 from mmseg_tapadl.models.backbones.dat.deformable import KeyPositions
 
 
-class Probe(Reader):
+class AttentionProbe(Reader):
     """What one pass showed, by block from 0: its statistics, and TAP's weights as [2, H, W, K].
 
     Args:

@@ -15,6 +15,7 @@ from mmseg_tapadl.evaluation.results import finite
 from mmseg_tapadl.files import write_json
 from mmseg_tapadl.outputs import OutputFolder
 from mmseg_tapadl.plotting import figure_style, save_figure
+from mmseg_tapadl.text import counted
 from mmseg_tapadl.workflows.attention.run import Masks
 
 VERSION = 2
@@ -52,7 +53,7 @@ def write(out: Path, models: Sequence[Findings], masks: Masks | None, settings: 
             save_figure(figure, out / f"{name}.png")
             title, caption = _FIGURES[name]
             figures.append(dict(file=f"{name}.png", title=title, caption=caption, photo=name in _WITH_PHOTO))
-    options, photos = settings["options"], f"{settings['images']} photo{'s' * (settings['images'] > 1)}"
+    options, photos = settings["options"], counted(settings["images"], "image")
     blocks = ", ".join(dict.fromkeys(str(model.pictured) for model in models))
     content = dict(
         version=VERSION,

@@ -8,7 +8,7 @@ from mmengine.dataset import Compose
 from mmengine.registry import DefaultScope
 from torch import Tensor
 
-from mmseg_tapadl.analysis.attention.probe import Probe
+from mmseg_tapadl.analysis.attention.probe import AttentionProbe
 from mmseg_tapadl.attach import attach
 from mmseg_tapadl.attach.block import attached_blocks
 from mmseg_tapadl.benchmarks.classification.pipelines import after_geometry
@@ -40,7 +40,7 @@ class Subject:
             raise InputError(f"--block {block} has no map in {name}. Choose from {', '.join(map(str, readable))}.")
         self.pictured = readable[block] if block < 0 else block
 
-    def probe(self, photo: Photo, change: Change, picture: bool = False) -> tuple[Probe, np.ndarray]:
+    def probe(self, photo: Photo, change: Change, picture: bool = False) -> tuple[AttentionProbe, np.ndarray]:
         """Also gives the two inputs as RGB pixels. A sliding-window model gets the photo's middle window."""
         model, pixels = self.model, photo.read()
         if isinstance(model, Classifier):
@@ -54,7 +54,7 @@ class Subject:
             top, left = max(bgr.shape[2] - height, 0) // 2, max(bgr.shape[3] - width, 0) // 2
             bgr = bgr[..., top : top + height, left : left + width]
         pair = pad(model.normalise(bgr.to(model.device)), 1 if self.classifier else model.multiple)
-        probe = Probe(self._backbone, pair, self.pictured if picture else None)
+        probe = AttentionProbe(self._backbone, pair, self.pictured if picture else None)
         if not all(layer.stability.isfinite().all() for layer in probe.layers.values()):
             raise InputError(f"The attention of {self.name} on {photo.name} is not finite. Check the weights.")
         shown = (bgr if getattr(model, "reads_rgb", False) else bgr.flip(1)).permute(0, 2, 3, 1).numpy()
