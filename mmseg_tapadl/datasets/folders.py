@@ -52,7 +52,7 @@ class LaidOut(CheckedDataset):
                 f"Looked for {sought} of {layout.title}, but {given} {state}. "
                 "Point --data-root at the folder that holds them."
             )
-        folder = layout.photo_folder(root, self.split)
+        folder = layout.image_folder(root, self.split)
         self._refuse_pooling(folder)
         self._note_other_names(folder)
         infos = self.list_images(folder, layout.label_folder(root, self.split))
@@ -60,7 +60,7 @@ class LaidOut(CheckedDataset):
         if not infos:
             which = f" for {', '.join(self.chosen)}" if self.chosen else ""
             raise NoPhotos(
-                f"No image of the split {self.split!r}{which} matches {folder}/**/*{layout.photo_endings[0]}. "
+                f"No image of the split {self.split!r}{which} matches {folder}/**/*{layout.image_endings[0]}. "
                 "Check --data-root and the data set's `split`."
             )
         return self._without_misfits(infos)
@@ -68,7 +68,7 @@ class LaidOut(CheckedDataset):
     def list_images(self, folder: Path, label_folder: Path) -> list[dict]:
         labels = self.find_labels(label_folder)
         infos = []
-        for ending in self.layout.photo_endings:
+        for ending in self.layout.image_endings:
             if images := self.files(folder, ending):
                 for image, info in zip(images.values(), self.paired(images, labels, label_folder), strict=True):
                     infos.append(dict(info, name=image.relative_to(folder).as_posix()))
@@ -107,12 +107,12 @@ class LaidOut(CheckedDataset):
             raise InputError(f"The split {self.split!r} would pool all splits of {folder}. Name one, such as val.")
 
     def _note_other_names(self, folder: Path) -> None:
-        endings = tuple(ending.lower() for ending in self.layout.photo_endings)
+        endings = tuple(ending.lower() for ending in self.layout.image_endings)
         holds_all_splits = "{}" not in self.layout.images
         for name in walk(folder):
             in_split = not holds_all_splits or self.split in name.split("/")
             if in_split and name.lower().endswith(PHOTO_SUFFIXES) and not name.lower().endswith(endings):
-                self.left_out[name] = f"its name does not end in {' or '.join(self.layout.photo_endings)}"
+                self.left_out[name] = f"its name does not end in {' or '.join(self.layout.image_endings)}"
 
     def _without_misfits(self, infos: list[dict]) -> list[dict]:
         misfits, kept = self.layout.misfits.get(self.split, ()), []

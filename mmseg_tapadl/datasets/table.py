@@ -23,7 +23,7 @@ class Layout:
     unless: Sequence[str] = ()  # globs that match in a look-alike
     named: str = ""  # a word that the root's path must hold to be recognised, where users' own folders look the same
     variants: Sequence[Mapping[str, Any]] = ()  # other arrangements of the set, each as the fields that differ
-    photo_endings: Sequence[str] = ("",)  # "" is any suffix. With several, each label has an image of each
+    image_endings: Sequence[str] = ("",)  # "" is any suffix. With several, each label has an image of each
     # Ending -> stored value -> class, or None for files that hold classes. Where there are both, the last is read.
     label_endings: Mapping[str, Mapping[int, int] | None] = field(default_factory=lambda: {"": None})
     label_palette: str | None = None
@@ -53,7 +53,7 @@ class Layout:
         inner = sorted({top.format(name) for top in tops for name in self.folders.values() or [self.split]})
         return find_root(root, self.markers, inner, self.unless)
 
-    def photo_folder(self, root: Path, split: str) -> Path:
+    def image_folder(self, root: Path, split: str) -> Path:
         return root / self.images.format(self.folders.get(split, split))
 
     def label_folder(self, root: Path, split: str) -> Path:
@@ -93,7 +93,7 @@ _CITYSCAPES = Layout(
     labels=["gtFine/{}"],
     markers=["leftImg8bit"],
     unless=["leftImg8bit/test/night", "leftImg8bit/test_extra"],  # Nighttime Driving and Foggy Driving
-    photo_endings=["_leftImg8bit.png"],
+    image_endings=["_leftImg8bit.png"],
     label_endings=_either_ids("gtFine"),
     type="CityscapesFolders",
     withheld=True,
@@ -109,7 +109,7 @@ _FOGGY = replace(
     images="leftImg8bit_foggy/{}",
     markers=["leftImg8bit_foggy"],
     unless=(),
-    photo_endings=[f"_leftImg8bit_foggy_beta_{beta}.png" for beta in _BETAS],
+    image_endings=[f"_leftImg8bit_foggy_beta_{beta}.png" for beta in _BETAS],
     type="StreetFolders",
     conditions={f"beta_{beta}": f"*_beta_{beta}.*" for beta in _BETAS},
     server=False,
@@ -135,7 +135,7 @@ LAYOUTS = {
         labels=["gt"],
         markers=["rgb_anon"],
         unless=_DARK_ZURICH,
-        photo_endings=["_rgb_anon.png"],
+        image_endings=["_rgb_anon.png"],
         label_endings=_either_ids("gt"),
         type="ACDCFolders",
         conditions={name: name for name in ("fog", "night", "rain", "snow")},
@@ -151,7 +151,7 @@ LAYOUTS = {
         labels=["gt/{}/night"],
         markers=_DARK_ZURICH,
         unless=["rgb_anon/*/fog"],  # ACDC, sorted by split first
-        photo_endings=["_rgb_anon.png"],
+        image_endings=["_rgb_anon.png"],
         label_endings=_either_ids("gt"),
         withheld=True,
         counts=dict(val=50),
@@ -163,7 +163,7 @@ LAYOUTS = {
         images="leftImg8bit/{}/night",
         labels=["gtCoarse_daytime_trainvaltest/{}/night"],
         markers=["leftImg8bit/test/night"],
-        photo_endings=["_leftImg8bit.png"],
+        image_endings=["_leftImg8bit.png"],
         label_endings=_either_ids("gtCoarse"),
         split="test",
         counts=dict(test=50),
@@ -200,7 +200,7 @@ LAYOUTS = {
         images="frame_camera/{}",
         labels=["gt_semantic/{}"],
         markers=["frame_camera"],
-        photo_endings=["_frame_camera.png"],
+        image_endings=["_frame_camera.png"],
         label_endings=_either_ids("gt"),
         conditions={
             f"{weather}_{time}": f"{weather}/{time}"
@@ -276,7 +276,7 @@ def find_sets(folder: str | Path) -> dict[str, Path]:
         except InputError:  # reading this set will say what is wrong with it, and the others can still be scored
             roots[name] = Path(folder)
             continue
-        if found and found[0].photo_folder(found[1], found[0].split).is_dir():
+        if found and found[0].image_folder(found[1], found[0].split).is_dir():
             roots[name] = found[1]
     if not roots:
         raise InputError(f"{folder} holds none of {', '.join(STREET_SETS)}. Point --data-root at the downloads.")

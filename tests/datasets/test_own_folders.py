@@ -160,7 +160,7 @@ def test_validation_scores_each_condition_and_class(tmp_path, monkeypatch, kind,
     named(named(tmp_path, ["day/a", "day/b", "night/c"]), "a", "train")
     cfg = own.training(tmp_path, kind, conditions=["day", "night"])
     built, totals = DATASETS.build(checked(cfg.val_dataloader.dataset)), []
-    monkeypatch.setattr(dist, "all_gather_object", lambda own: totals.append(own) or totals)
+    monkeypatch.setattr("mmseg_tapadl.evaluation.metric.on_every_rank", lambda own: totals.append(own()) or totals)
     for rank in range(ranks):
         monkeypatch.setattr(dist, "get_dist_info", lambda rank=rank: (rank, ranks))
         metric = ExactIoUMetric()

@@ -30,7 +30,7 @@ def find_published(root: Path) -> str | None:
 
 def _has_its_images(layout: Layout, top: Path) -> bool:
     start = _NAMES.get(layout.title, "")
-    endings = tuple(ending.lower() for ending in layout.photo_endings)
+    endings = tuple(ending.lower() for ending in layout.image_endings)
     return any(re.match(start, path.name) and path.name.lower().endswith(endings) for path in photos_below(top))
 
 
@@ -43,7 +43,7 @@ def plan_published(name: str, root: Path, request: Request) -> Plan:
     if (
         layout.counts
         and layout.counts.keys() <= {layout.split}
-        and not layout.photo_folder(layout.find(root) or root, "train").is_dir()
+        and not layout.image_folder(layout.find(root) or root, "train").is_dir()
     ):
         raise InputError(
             f"{root} has no labelled training images of {layout.title}. Score on it with `test --benchmark {name}`."
