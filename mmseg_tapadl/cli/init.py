@@ -33,7 +33,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     files.add_argument("--bit-depth", type=int, metavar="N", help="how many bits of a 16-bit image hold data")
     labels = parser.add_argument_group("classes")
     labels.add_argument("--classes", nargs="+", metavar="NAME", help="their names in order, or VALUE=NAME, or a file")
-    labels.add_argument("--first-value", type=int, choices=[0, 1], help="the mask value of the first name in the list")
+    labels.add_argument(
+        "--first-value", type=int, choices=[0, 1, -1], help="the mask value of the list's first name; -1 skips it"
+    )
     labels.add_argument("--ignore", nargs="+", default=(), metavar="NAME", help="classes or mask values to leave out")
     labels.add_argument(
         "--unlabelled",

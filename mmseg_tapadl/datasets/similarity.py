@@ -1,8 +1,9 @@
 """Finding copies and neighbouring frames by their thumbnails.
 
 A thumbnail is a unit vector, and the similarity of two is their dot product. It holds the local contrast of the
-logarithm of an image's brightness, so exposure does not change it, and two images are not similar merely because both
-are dark or have a bright sky. A frame in which the camera has moved on by more than a few percent is not found.
+logarithm of an image's brightness and, more coarsely, of its colours. So exposure does not change it, and two images
+are not similar merely because both are dark or have a bright sky. A frame in which the camera has moved on by more than
+a few percent is not found.
 """
 
 from collections.abc import Iterator, Sequence
@@ -22,22 +23,25 @@ from mmseg_tapadl.devices import cores
 NEIGHBOUR = 0.6  # unrelated street scenes, by day or by night, stay below this similarity
 COPY = 0.97  # an image that was resized or compressed again stays above this one
 _SIDE = 24
-_DETAIL = 96  # the side at which a copy is confirmed
+_LENGTH = _SIDE**2 + 2 * (_SIDE // 2) ** 2
+_DETAIL = 512  # the side up to which a copy is confirmed
 _BLOCK = 2**23  # similarities that are held at once
 
 
 def thumbnail(image: str | Path | np.ndarray, bit_depth: int | None = None) -> np.ndarray:
-    """(576,) float32, of a file or of an (H, W, 3) uint8 RGB array. That of a blank image is zero."""
-    pixels = image if isinstance(image, np.ndarray) else _decoded(image, bit_depth)
+    """(864,) float32, of a file or of an (H, W, 3) uint8 RGB array. That of a blank image is zero."""
+    pixels = image if isinstance(image, np.ndarray) else _decoded(image, bit_depth, 16 * _SIDE)
     light = np.log(_shrunk(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), _SIDE) + 8)  # 8 damps the noise in black
-    contrast = light - cv2.GaussianBlur(light, (0, 0), 2)
+    red, green, blue = np.log(_shrunk(pixels, _SIDE // 2) + 8).transpose(2, 0, 1)
+    grids = [(light, 2), (red - blue, 1), (green - (red + blue) / 2, 1)]
+    contrast = np.concatenate([(grid - cv2.GaussianBlur(grid, (0, 0), blur)).ravel() for grid, blur in grids])
     length = np.linalg.norm(contrast)
-    return (contrast / length if length > 0.01 else np.zeros_like(contrast)).ravel()
+    return contrast / length if length > 0.01 else np.zeros_like(contrast)
 
 
 def thumbnails(paths: Sequence[str | Path], bit_depth: int | None = None) -> np.ndarray:
-    """(files, 576), read on several threads."""
-    found = np.empty((len(paths), _SIDE**2), np.float32)
+    """(files, 864), read on several threads."""
+    found = np.empty((len(paths), _LENGTH), np.float32)
     with ThreadPoolExecutor(min(8, cores())) as pool:
         made = pool.map(partial(thumbnail, bit_depth=bit_depth), paths)
         for index, each in enumerate(tqdm(made, "comparing images", len(paths), leave=False, mininterval=2, delay=2)):
@@ -78,7 +82,7 @@ def find_copies(
     those_thumbs: np.ndarray,
     bit_depth: int | None = None,
 ) -> dict[int, int]:
-    """Index in `these` -> index in `those` of the same image, which may be mirrored, resized or compressed again.
+    """Index in `these` -> index in `those` of the same image, which may be turned, mirrored, resized or recompressed.
 
     The images of a fixed camera have nearly equal thumbnails, so each pair is confirmed in more detail.
     """
@@ -88,39 +92,50 @@ def find_copies(
 
 
 def _is_copy(first: str | Path, second: str | Path, bit_depth: int | None) -> bool:
-    images = [_decoded(path, bit_depth) for path in (first, second)]
+    images = [_decoded(path, bit_depth, 4 * _DETAIL) for path in (first, second)]
     side = max(1, min(_DETAIL, *(min(image.shape[:2]) // 4 for image in images)))  # which averages JPEG's errors out
     one, other = (_shrunk(image, side) for image in images)
-    for difference in (one - other, one - other[:, ::-1]):
-        brightness = cv2.cvtColor(difference, cv2.COLOR_RGB2GRAY)
+    for difference in (one - np.rot90(each, turns) for turns in range(4) for each in (other, other[:, ::-1])):
+        brightness = cv2.cvtColor(np.ascontiguousarray(difference), cv2.COLOR_RGB2GRAY)
         if np.abs(brightness).max() <= 0.1 * np.ptp(one) and np.abs(difference).mean() <= 0.03 * np.ptp(one):
             return True
     return False
 
 
 def _similarities(these: np.ndarray, those: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
-    """Blocks of rows of the matrix of similarities, each the larger of the plain and the mirrored one."""
+    """Blocks of rows of the matrix of similarities, each the larger of the plain and the mirrored one.
+
+    That of a turned image counts only if it is a copy's.
+    """
     if not len(these) or not len(those):
         return
-    even, odd = _halves(those)
+    even, odd = _halves(those, 0)
     step = max(1, _BLOCK // len(those))
     for start in range(0, len(these), step):
         rows = slice(start, start + step)
-        own_even, own_odd = _halves(these[rows])
-        yield rows, own_even @ even.T + np.abs(own_odd @ odd.T)
+        halves = (_halves(these[rows], turns) for turns in range(4))
+        blocks = (own_even @ even.T + np.abs(own_odd @ odd.T) for own_even, own_odd in halves)
+        block = next(blocks)
+        for turned in blocks:
+            np.maximum(block, turned, out=block, where=turned >= COPY)
+        yield rows, block
 
 
-def _halves(thumbs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The part that mirroring leaves alone, and the part whose sign it changes."""
-    grids = np.reshape(thumbs, (-1, _SIDE, _SIDE)) * np.float32(0.5**0.5)
-    left, right = grids[..., : _SIDE // 2], grids[..., ::-1][..., : _SIDE // 2]
-    return (left + right).reshape(len(grids), -1), (left - right).reshape(len(grids), -1)
+def _halves(thumbs: np.ndarray, turns: int) -> tuple[np.ndarray, np.ndarray]:
+    """After so many quarter turns, the part that mirroring leaves alone, and the part whose sign it changes."""
+    even, odd = [], []
+    for part, side in zip(np.split(np.asarray(thumbs), [_SIDE**2], 1), (_SIDE, _SIDE // 2), strict=True):
+        grids = np.rot90(part.reshape(len(part), -1, side, side), turns, (2, 3)) * np.float32(0.5**0.5)
+        left, right = grids[..., : side // 2], grids[..., ::-1][..., : side // 2]
+        even.append((left + right).reshape(len(part), -1))
+        odd.append((left - right).reshape(len(part), -1))
+    return np.hstack(even), np.hstack(odd)
 
 
-def _decoded(path: str | Path, bit_depth: int | None) -> np.ndarray:
+def _decoded(path: str | Path, bit_depth: int | None, side: int) -> np.ndarray:
     with opened(path) as image:
         if not has_deep_channels(image):
-            image.draft("RGB", (4 * _DETAIL, 4 * _DETAIL))  # a large JPEG is decoded at a fraction of its size
+            image.draft("RGB", (side, side))  # a large JPEG is decoded at a fraction of its size
             return photo_pixels(image, path, bit_depth)
     return cv2.cvtColor(read_photo(path, bit_depth), cv2.COLOR_BGR2RGB)
 

@@ -38,7 +38,7 @@ def test_a_copy_is_told_from_a_fixed_cameras_next_image(tmp_path):
     image = np.array(Image.fromarray(view(0)).resize((640, 480)))
     original = [save(image, tmp_path / "original.png")]
     others = [save(image[::2, ::-2], tmp_path / "copy.jpg")]
-    image[100:110, 100:110] ^= 128
+    image[100:103, 100:103] ^= 128
     others.append(save(image, tmp_path / "defect.png"))
     assert nearest(thumbnails(others), thumbnails(original))[1].min() > COPY
     assert find_copies(others, thumbnails(others), original, thumbnails(original)) == {0: 0}

@@ -6,6 +6,7 @@ from mmseg_tapadl.datasets.annotations.legends import voc_colour
 from mmseg_tapadl.datasets.check import check_training_data
 from mmseg_tapadl.errors import InputError
 from tests import exporters
+from tests.layouts import save
 from tests.workflows.inits import bands, first_label, init, rows, samples
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -34,6 +35,16 @@ def named(data, values, lines, *flags):
         ([0, 1, 2], None, ["--classes", "2=car", "0=sky", "1=road"], ["sky", "road", "car"]),
         ([0, 1], ["grade 2", "grade 1"], [], ["grade 2", "grade 1"]),
         ([0, 1], ["#mine", "classes:", "bg", "weed"], [], ["bg", "weed"]),
+        ([0, 1, 2], ["sep=;", "Klasse;Wert", "car;2", "road;1", "sky;0"], [], ["sky", "road", "car"]),
+        ([0, 1], ["1-road", "0-sky"], [], ["sky", "road"]),
+        ([0, 1], ["road (1)", "sky (0) # or cloud"], [], ["sky", "road"]),
+        ([0, 1], ["{1: 'road', 0: 'sky'}"], [], ["sky", "road"]),
+        ([0, 1], ["1,road,200,0,0", "0,sky,0,99,0"], [], ["sky", "road"]),
+        ([0, 1], ["sky:0,99,0::", "road:200,0,0::"], [], ["sky", "road"]),
+        ([RED, GREEN], ["lawn #006300", "roof #c80000"], [], ["roof", "lawn"]),
+        ([0, 1, 2], ["road", "sky", "level 0"], [], ["road", "sky", "level 0"]),
+        ([0, 1], ["My classes", "sky", "road"], ["--first-value", "-1"], ["sky", "road"]),
+        ([0, 1, 2], ["field", "lake", "quarry", "pit"], [], ["field", "lake", "quarry"]),
         ([0, 1], ["soil, weed"], [], ["soil", "weed"]),
         ([0, 1, 2], ["field", "lake", "quarry"], ["--ignore", "0", "--first-value", "1"], [None, "field", "lake"]),
         ([0, 1, 2], ["field", "lake"], ["--first-value", "1"], ["background", "field", "lake"]),
@@ -52,6 +63,35 @@ def test_each_name_lands_on_its_value(values, lines, flags, expected, data):
 def test_two_readings_of_a_list_are_shown(values, flags, data):
     with pytest.raises(InputError, match=r"--first-value 0: 0 = field, 1 = lake.*\n.*--first-value 1: 1 = field"):
         named(data, values, ["field", "lake", "quarry"], *flags)
+
+
+@pytest.mark.parametrize(
+    ("values", "lines", "reading"),
+    [
+        ([0, 1], ["name", "sky", "road"], "--first-value -1: 0 = sky, 1 = road"),
+        ([0, 0, 1], ["field", "lake", "quarry"], "--first-value 1: 0 = background, 1 = field"),
+        ([0, 255], ["crack", "background"], "--classes 0=background 255=crack: "),
+    ],
+)
+def test_first_name_need_not_be_that_of_zero(values, lines, reading, data):
+    with pytest.raises(InputError, match=reading):
+        named(data, values, lines)
+
+
+def test_label_map_whose_lines_may_count_from_one_is_refused(data):
+    exporters.write(data / "labelmap.txt", "field:9,0,0::\nlake:0,9,0::\nquarry:0,0,9::")
+    for flags, message in (([], "more than one way"), (["--first-value", "1"], "background:0,0,0::")):
+        with pytest.raises(InputError, match=message):
+            named(data, [1, 2], None, *flags)
+    assert named(data, [1, 2], None, "--first-value", "0") == ["lake", "quarry"]
+
+
+def test_labels_without_any_class_of_the_published_set_are_refused(data):
+    for split, name, image, label in rows("ab", split="train") + rows("c", split="val", seed=9):
+        save(image, data / f"leftImg8bit/{split}/farm/{name}_leftImg8bit.png")
+        save(label, data / f"gtFine/{split}/farm/{name}_gtFine_labelIds.png")
+    with pytest.raises(InputError, match="hold none of that set's classes"):
+        init(data)
 
 
 @pytest.mark.parametrize("lines", [["zone 3", "lane 1"], ["2 euro", "1 euro"]])

@@ -35,6 +35,10 @@ def pairs(data, image, mask):
         ("{}.jpg", "{}.png"),
         ("{}_sat.jpg", "{}_mask.png"),
         ("img_{}.png", "mask_{}.png"),
+        ("{}_img.png", "{}_lab.png"),
+        ("{}_rgb.png", "{}.png"),
+        ("case{}/image.png", "case{}/mask.png"),
+        ("raw/{}.png", "ground_truth/{}.png"),
     ],
 )
 def test_masks_are_paired_by_any_constant_prefix_or_suffix(image, mask, data):
@@ -49,7 +53,7 @@ def test_masks_are_paired_by_any_constant_prefix_or_suffix(image, mask, data):
         ("images/{}.jpg", ["masks/{}0.png"], "labels, is missing"),
         ("images/{}.jpg", ["masks/{}_L.png", "masks/{}_R.png"], "stand for the same image"),
         ("images/{}.gif", ["masks/{}.png"], r"no images.*images/1\.gif"),
-        ("images/{}.jpg", ["traced/{}.png"], r"--labels.*traced/1\.png and 4 more"),
+        ("images/{}.png", ["traced/{}.png", "drawn/{}.png"], r"--labels.*traced/1\.png and 4 more"),
     ],
 )
 def test_masks_that_do_not_pair_in_one_way_are_refused(image, masks, message, data):
@@ -104,6 +108,13 @@ def test_what_the_commands_write_into_the_export_is_no_data(data):
     write(data / "out/predictions.json", {})
     save(bands(0, 1), data / "out/masks/a.png")
     assert len(names(cfg, "all")) == 5
+
+
+def test_yolo_list_of_names_may_give_their_numbers(data):
+    yolo(data)
+    (data / "data.yaml").unlink()
+    write(data / "Classes.txt", "1 pond\n0 kite")
+    assert first_label(init(data))[0, 0] == "kite"
 
 
 def yolo(data, line="1 0 0 0.5 0 0.5 1 0 1", settings="names: [kite, no]"):

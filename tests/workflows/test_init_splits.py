@@ -46,8 +46,8 @@ def test_neighbouring_frames_stay_together_whatever_their_names(data):
 def test_one_video_loses_the_frames_beside_those_held_out(data, capsys):
     cfg = init(exporters.masks(data, [("", f"{n:04}", view(0, n), bands(0, 1)) for n in range(60)]))
     held, trained = (np.array([int(stem) for stem in stems(cfg, split)]) for split in ("val", "train"))
-    assert (len(held), np.abs(held[:, None] - trained).min() > 1, len(trained) > 40) == (10, True, True)
-    assert f"{50 - len(trained)} images are like a held-out one" in capsys.readouterr().out
+    assert (len(held), np.abs(held[:, None] - trained).min() > 1, len(trained) > 40) == (12, True, True)
+    assert f"{48 - len(trained)} images are like a held-out one" in capsys.readouterr().out
 
 
 def test_images_of_a_fixed_camera_are_divided_with_a_word(data, capsys):
@@ -59,10 +59,18 @@ def test_images_of_a_fixed_camera_are_divided_with_a_word(data, capsys):
     assert "4 of the 4 validation images look like a training image" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize(("form", "mirror"), [("{} (1)", False), ("copy of {}", False), ("flipped_{}", True)])
-def test_copies_stay_on_one_side(form, mirror, data):
+def test_frames_are_held_out_in_a_stretch_where_their_number_comes_first(data):
+    cfg = init(exporters.masks(data, rows(f"{30 * n}_{video}" for n in range(15) for video in ("north", "south"))))
+    assert np.diff(sorted({int(stem.partition("_")[0]) for stem in stems(cfg, "val")})).tolist() == [30, 30]
+
+
+@pytest.mark.parametrize(
+    ("form", "change"),
+    [("{} (1)", np.copy), ("copy of {}", np.copy), ("flipped_{}", np.fliplr), ("turned_{}", np.rot90)],
+)
+def test_copies_stay_on_one_side(form, change, data):
     originals = rows(f"IMG_{n:04}" for n in range(8))
-    copies = [("", form.format(name), image[:, :: -1 if mirror else 1], label) for _, name, image, label in originals]
+    copies = [("", form.format(name), change(image), change(label)) for _, name, image, label in originals]
     cfg = init(exporters.masks(data, originals + copies))
     held, trained = ({stem.partition("IMG_")[2][:4] for stem in stems(cfg, split)} for split in ("val", "train"))
     assert (held & trained, len(held | trained)) == (set(), 8)
@@ -107,6 +115,13 @@ def test_no_addition_moves_a_held_out_image(data):
     again = init(data)
     assert {name[:-4] for name in names(again, "val") if "night" not in name} == held
     assert sum("night" in name for name in names(again, "val")) == 2
+
+
+def test_training_image_that_is_copied_into_validation_leaves_training(data):
+    cfg = init(exporters.masks(data, rows(WORDS)))
+    first, *others = sorted(stems(cfg, "train"))
+    exporters.masks(data, rows(["again"], split="validation", seed=WORDS.index(first)))
+    assert ("again" in stems(cfg, "val"), stems(cfg, "train")) == (True, set(others))
 
 
 def test_record_moves_with_its_config_and_is_never_replaced_unasked(data, tmp_path):

@@ -11,7 +11,8 @@ from mmseg.registry import DATASETS
 from mmseg_tapadl.datasets.annotations import coco, cvat, labelme, masks, voc, yolo
 from mmseg_tapadl.datasets.annotations.export import Export, Item, Rules
 from mmseg_tapadl.datasets.annotations.holdout import Holdout
-from mmseg_tapadl.datasets.annotations.legends import NAME_LISTS, TABLES, table_reading
+from mmseg_tapadl.datasets.annotations.legends import TABLES, table_reading
+from mmseg_tapadl.datasets.annotations.name_lists import NAME_LISTS
 from mmseg_tapadl.datasets.annotations.split_record import SplitRecord, marked_sides
 from mmseg_tapadl.datasets.annotations.tree import Tree
 from mmseg_tapadl.datasets.annotations.unsupported import name_unsupported
@@ -165,7 +166,8 @@ def unused_files(tree: Tree, export: Export) -> list[str]:
     """The files that are neither an image with a label, nor its label, nor a list of the classes or the splits."""
     used = {path for item in export.items for path in (item.photo, item.label)}
     lists = (*NAME_LISTS, *TABLES, "data.yaml")
-    return [name for name in tree.unused(used) if os.path.basename(name) not in lists and "ImageSets/" not in name]
+    left = (name for name in tree.unused(used) if "ImageSets/" not in name)
+    return [name for name in left if os.path.basename(name).lower() not in lists]
 
 
 @cache

@@ -11,7 +11,7 @@ import torch
 from mmseg_tapadl.datasets.annotations.drawing import Size, draw_labelme
 from mmseg_tapadl.datasets.annotations.export import Export, Item, clean, missing_photo
 from mmseg_tapadl.datasets.annotations.json_files import read_json, stamp
-from mmseg_tapadl.datasets.annotations.legends import find_names
+from mmseg_tapadl.datasets.annotations.name_lists import find_names
 from mmseg_tapadl.datasets.annotations.shapes import MALFORMED, Shapes, pack, stated_size
 from mmseg_tapadl.datasets.annotations.tree import Tree, place_of
 from mmseg_tapadl.datasets.faults import refuse_each

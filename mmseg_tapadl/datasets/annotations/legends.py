@@ -3,18 +3,16 @@
 import csv
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from mmseg_tapadl.datasets.annotations.export import Content, Rules, clean
-from mmseg_tapadl.datasets.faults import refuse
 from mmseg_tapadl.datasets.images import IGNORE, opened
 from mmseg_tapadl.datasets.labels import Colour, Colours
 from mmseg_tapadl.datasets.search import read_lines
 from mmseg_tapadl.errors import InputError
 
-NAME_LISTS = ("classes.txt", "class_names.txt", "labels.txt")
 TABLES = ("labelmap.txt", "_classes.csv", "class_dict.csv")
 _COLOURED = re.compile(r"(.+):\s*(\d+)\s*,\s*(\d+)\s*,\s*(\d+)\s*(?::[^:]*){0,2}")
 VOC_BORDER = (224, 224, 192)
@@ -28,6 +26,7 @@ class Legend(Content):
     keys: Sequence[int | Colour]
     names: Sequence[str]
     colours: Mapping[str, Colour | None]  # to show each name in
+    by_line: bool = False  # the file gives no numbers, so they are those of its lines
 
     def reading(self, label: Path, rules: Rules) -> dict[str, Any]:
         classes = {key: rules.number(name, self.path) for key, name in zip(self.keys, self.names, strict=True)}
@@ -56,34 +55,6 @@ def find_legend(masks: Sequence[Path], root: Path) -> Legend | None:
     return None
 
 
-def find_names(folder: Path, root: Path) -> tuple[Path, list[str]] | None:
-    """The nearest list of names from `folder` up to `root`, and its lines."""
-    above = [each for each in (folder, *folder.parents) if each.is_relative_to(root)] or [root, folder]
-    paths = (each / name for each in above for name in NAME_LISTS)
-    return next(((path, read_names(path)) for path in paths if path.is_file()), None)
-
-
-def shared_names(folders: Iterable[Path], root: Path) -> list[str]:
-    """The one list of names for folders of masks that hold class numbers. Some may have only its beginning."""
-    lists = dict(filter(None, (find_names(folder, root) for folder in folders)))
-    longest = max(lists, key=lambda path: len(lists[path]), default=root)
-    refuse(
-        f"{path} and {longest} list their classes differently, so a number in the masks has two meanings. "
-        "Export both with one list."
-        for path, names in lists.items()
-        if names != lists[longest][: len(names)]
-    )
-    return lists.get(longest, [])
-
-
-def read_names(path: Path) -> list[str]:
-    """A name on each line."""
-    names = [clean(line) for line in read_lines(path) if line]
-    if not names or len(set(names)) < len(names):
-        raise InputError(f"{path} must hold the name of each class once, on a line of its own.")
-    return names
-
-
 def read_labelmap(path: Path, masks: Sequence[Path]) -> Legend:
     """Lines of `name:red,green,blue:parts:actions`. A mask of one channel holds the numbers of those lines."""
     rows: list[tuple[str, Colour]] = []
@@ -95,9 +66,9 @@ def read_labelmap(path: Path, masks: Sequence[Path]) -> Legend:
             rows.append((clean(plain[1]), voc_colour(len(rows))))
         elif line and not line.startswith("#"):
             raise InputError(f"Line {number} of {path} must look like `road:128,64,128::`, not {line[:80]!r}.")
-    by_line = any(len(set(colour)) > 1 for _, colour in rows) and all(map(_has_one_channel, masks))
+    by_line = any(len(set(colour)) > 1 for _, colour in rows) and all(map(has_one_channel, masks))
     keyed = [(place if by_line else colour, name) for place, (name, colour) in enumerate(rows)]
-    return _legend(path, keyed, dict(rows))
+    return replace(_legend(path, keyed, dict(rows)), by_line=by_line)
 
 
 def voc_colour(index: int) -> Colour:
@@ -138,6 +109,6 @@ def _legend(path: Path, rows: Iterable[tuple[Any, str]], colours: Mapping[str, C
     return Legend(path, list(names), list(names.values()), colours)
 
 
-def _has_one_channel(mask: Path) -> bool:
+def has_one_channel(mask: Path) -> bool:
     with opened(mask) as image:
         return image.mode in ("1", "L", "I", "I;16")

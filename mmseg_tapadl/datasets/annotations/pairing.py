@@ -19,7 +19,8 @@ _VOTERS = 32
 def pair_names(masks: Collection[Key], images: Collection[Key]) -> dict[Key, Key]:
     """Mask -> its image, in the same split and folder, for the masks that have one.
 
-    It finds `a_L` for `a`, and `mask_01` for `img_01`. Several masks may get the same image.
+    It finds `a_L` for `a`, `mask_01` for `img_01`, and `a/mask` for `a/image`.
+    Several masks may get the same image.
     """
     pairs = {mask: mask for mask in masks if mask in images}
     for split in (None, *sorted({split for split, _ in masks})):  # names such as `01_test` have their split's ending
@@ -64,11 +65,12 @@ def _cuts(key: Key) -> Iterator[tuple[Affixes, Key]]:
     folder, stem = posixpath.split(key[1])
     places = [place for place in range(len(stem) + 1) if not re.fullmatch(r"\d\d", stem[max(place - 1, 0) : place + 1])]
     for number, start in enumerate(places):
-        for end in places[number + 1 :]:
+        for end in places[number:]:
             yield (stem[:start], stem[end:]), (key[0], posixpath.join(folder, stem[start:end]))
 
 
 def _stripped(key: Key, affixes: Affixes) -> Key | None:
     folder, stem = posixpath.split(key[1])
     core = stem.removeprefix(affixes[0]).removesuffix(affixes[1])
-    return (key[0], posixpath.join(folder, core)) if core and affixes[0] + core + affixes[1] == stem else None
+    fits = (core or folder) and affixes[0] + core + affixes[1] == stem
+    return (key[0], posixpath.join(folder, core)) if fits else None

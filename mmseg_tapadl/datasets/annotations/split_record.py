@@ -92,9 +92,19 @@ class SplitRecord:
         return sides
 
     def sides(self, items: Sequence[Item], folder: str, bit_depth: int | None) -> list[str]:
-        """A new image is for training, unless it is a copy or a neighbouring frame of a validation image."""
+        """A new image is for training, unless it is a copy or a neighbouring frame of a validation image.
+
+        A training image is left out once the user has put a copy of it among the validation or test images.
+        """
         recorded = self.recorded_sides(items, folder)
         sides = [side or "train" for side in recorded]
+        known = {entry.hash for entry in self.images.values() if entry.side == "train"}
+        sizes = {entry.size for entry in self.images.values() if entry.side == "train"}
+        scored = (item.photo for item, side in zip(items, recorded, strict=True) if side in ("val", "test"))
+        if copied := known.intersection(image_hash(path) for path in scored if stamp(path)[0] in sizes):
+            for index, item in enumerate(items):
+                if sides[index] == "train" and image_hash(item.photo) in copied:
+                    sides[index] = LEFT_OUT
         new = [index for index, side in enumerate(recorded) if side is None]
         held = [index for index, side in enumerate(recorded) if side == "val"]
         if new and held:

@@ -60,7 +60,7 @@ class Tree:
         self.photo_root, self.label_root = (self.root / os.path.expanduser(path or "") for path in (photos, labels))
         for path in (self.root, self.photo_root, self.label_root):
             if not (path.is_dir() or (labels and path is self.label_root and path.is_file())):
-                raise InputError(f"{path} is not a folder. Name the folder into which the export was unpacked.")
+                raise InputError(f"{path} is not a folder. Name the unpacked export, with --data-root if it has moved.")
 
     def files(self, top: Path, suffixes: tuple[str, ...] = ("",)) -> list[Path]:
         """Without what our own commands wrote, since a user may run them in the export's folder."""

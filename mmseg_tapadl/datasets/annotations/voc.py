@@ -8,7 +8,8 @@ from pathlib import Path
 from mmseg.utils import get_classes
 
 from mmseg_tapadl.datasets.annotations.export import Export, Item, missing_photo
-from mmseg_tapadl.datasets.annotations.legends import shared_names, voc_colour
+from mmseg_tapadl.datasets.annotations.legends import voc_colour
+from mmseg_tapadl.datasets.annotations.name_lists import shared_names
 from mmseg_tapadl.datasets.annotations.tree import Tree, place_of, split_named
 from mmseg_tapadl.datasets.faults import refuse, refuse_each
 from mmseg_tapadl.datasets.images import MASK_SUFFIXES, PHOTO_SUFFIXES

@@ -13,8 +13,8 @@ import yaml
 from mmseg_tapadl.datasets.annotations.drawing import Patch, Size, draw_coco
 from mmseg_tapadl.datasets.annotations.export import Export, Item, clean, missing_photo
 from mmseg_tapadl.datasets.annotations.json_files import stamp
-from mmseg_tapadl.datasets.annotations.legends import NAME_LISTS, find_names
 from mmseg_tapadl.datasets.annotations.masks import named_masks
+from mmseg_tapadl.datasets.annotations.name_lists import NAME_LISTS, find_names, parse_names
 from mmseg_tapadl.datasets.annotations.shapes import Shapes, pack
 from mmseg_tapadl.datasets.annotations.tree import Tree, place_of
 from mmseg_tapadl.datasets.faults import refuse_each
@@ -51,8 +51,8 @@ class _Task:
 
 def read(tree: Tree) -> Export | None:
     """An image without a text file shows no object, if others in its folder have one."""
-    texts = (path for path in tree.label_files(".txt") if path.name not in NAME_LISTS and "README" not in path.name)
-    places = {path: place_of(path, tree.label_root) for path in texts}
+    texts = (path for path in tree.label_files(".txt") if "README" not in path.name)
+    places = {path: place_of(path, tree.label_root) for path in texts if path.name.lower() not in NAME_LISTS}
     if not places or (named_masks(tree) and not tree.chosen):
         return None
     tasks = [task for path in tree.files(tree.root, (".yaml", ".yml")) if (task := _task(path))]
@@ -111,7 +111,8 @@ def _task_of(folder: Path, tasks: list[_Task], root: Path) -> _Task:
                 raise InputError(f"{found[0].path} and {other.path} name different classes. Move one away.")
             return found[0]
     if listed := find_names(folder, root):
-        return _Task(listed[0], dict(names=listed[1]))
+        own = parse_names(listed[1])
+        return _Task(listed[0], dict(names={value: name for name, value in own.values.items()} or own.names))
     raise InputError(f"{folder} holds text files, but no data.yaml names their classes, as in a YOLO export. Add one.")
 
 

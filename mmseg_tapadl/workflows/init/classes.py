@@ -7,14 +7,15 @@ import numpy as np
 from matplotlib import colormaps
 
 from mmseg_tapadl.datasets.annotations.export import BACKGROUNDS, Export, clean
-from mmseg_tapadl.datasets.annotations.legends import read_names, voc_colour
+from mmseg_tapadl.datasets.annotations.legends import voc_colour
+from mmseg_tapadl.datasets.annotations.name_lists import parse_names, read_names
 from mmseg_tapadl.datasets.annotations.shapes import Shapes
 from mmseg_tapadl.datasets.images import IGNORE
 from mmseg_tapadl.datasets.labels import Colour
 from mmseg_tapadl.errors import InputError
-from mmseg_tapadl.workflows.init.masks import explain_masks
+from mmseg_tapadl.workflows.init.masks import check_line_numbers, explain_masks
 from mmseg_tapadl.workflows.init.plan import Plan, Request
-from mmseg_tapadl.workflows.init.values import VOID, parse_names
+from mmseg_tapadl.workflows.init.values import VOID
 
 GAPS = "(unlabelled)"
 # Those who label whole scenes leave thin gaps between the shapes. Those who label objects leave most of an image.
@@ -33,16 +34,16 @@ def choose_classes(export: Export, dataset: dict, request: Request) -> dict[str,
         raise InputError(f"No label map lies beside {bare[0]}, as one does beside other masks. Restore it.")
     held = {name for item in export.items if item.content for name in item.content.names}
     names = given or list(export.classes)
-    listed = parse_names(names) if held.isdisjoint(names) else {}
-    if bare or not held.isdisjoint(listed):
-        names = list(listed)
+    listed = parse_names(names if held.isdisjoint(names) else [])
+    if bare or not held.isdisjoint(listed.names):
+        names = listed.names[request.first_value == -1 :]
     if not given:
         ignore += [name for name in names if name.lower() in VOID and name not in ignore]
     if bare:
         found, settings = explain_masks(dataset, listed, ignore, request.first_value)
         dataset.update(settings, **dict(listed=list(export.classes)) if export.classes else {})
-        return {name: export.classes.get(name) or colour for name, colour in found.items()}
-    if request.first_value is not None:
+        return {name: export.classes.get(name) or listed.colours.get(name) or colour for name, colour in found.items()}
+    if not check_line_numbers(export.items, request.first_value) and request.first_value is not None:
         raise InputError("--first-value is for masks of class numbers, and these labels name their classes. Drop it.")
     if export.has_gaps and not set(ignore).isdisjoint(BACKGROUNDS):
         raise InputError("To ignore the background, use `--unlabelled ignore` in place of --ignore.")

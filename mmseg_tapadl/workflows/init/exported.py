@@ -39,7 +39,7 @@ def plan_export(root: Path, request: Request) -> Plan:
         hint = " If the labels are among them, name their folder with --labels." * (2 * images >= len(export.items))
         plan.findings.append(describe_left_out(unused) + hint)
     if not export.classes and not request.classes:
-        plan.findings.append("No file names the classes. Name them with --classes, or in the config.")
+        plan.findings.append("Found no list of classes. Give their names, or a file that lists them, with --classes.")
     if GAPS in classes:
         pixels = settle_gaps(plan, pixels, thin, request)
     if np.count_nonzero(pixels[:, :-1].sum(0)) < 2:

@@ -7,7 +7,7 @@ frame of a held-out image is trained on.
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import compress
+from itertools import compress, groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -48,7 +48,7 @@ def choose_holdout(pool: Pool, share: float) -> Choice | None:
     equal = np.unique(pool.hashes, return_inverse=True)[1]
     similar = _joined(similar_groups(pool.thumbs), equal)
     tried = []
-    for keys in _groupings(pool.names):
+    for keys in _groupings(pool.names, share):
         by_name = np.unique(keys, return_inverse=True)[1]
         for groups in (_joined(by_name, similar), _joined(by_name, equal)):
             held = _take(pool, groups, keys, share)
@@ -80,36 +80,41 @@ class _Trial:
         return Choice(self.held, near, limit, self.groups)
 
 
-def _groupings(names: Sequence[str]) -> Iterator[list[str]]:
+def _groupings(names: Sequence[str], share: float) -> Iterator[list[str]]:
     """Each image's group, from the largest groups to single images.
 
-    After the folders, a group is the names that agree up to their first number, which may be a video, then those
-    that agree in that number's thousands, hundreds and so on, and then likewise with the second number.
+    After the folders, a group is the names that agree up to their first number, which may be a video, then stretches
+    of that number, then the number itself, and then likewise with the second number.
     """
     parts = [folder_and_stem(name) for name in names]
-    levels = [[f"{folder}/*".lstrip("/") for folder, _ in parts]]
+    levels = [[f"{folder}/*" for folder, _ in parts]]
     for place in range(_NUMBERS):
-        for step in (None, 1000, 100, 10, 1):
-            levels.append([f"{folder}/{_cut(stem, place, step)}".lstrip("/") for folder, stem in parts])
-    levels.append([f"{folder}/{stem}".lstrip("/") for folder, stem in parts])
-    counts = set()
+        cuts = [_cut(stem, place) for _, stem in parts]
+        numbers = sorted({int(number) for _, number in cuts if number})
+        thousands = [list(own) for _, own in groupby(numbers, lambda number: number // 1000)]
+        divisions = [[numbers], thousands if len(thousands) >= 4 else [numbers]]  # each may be a video
+        for count in (round(1 / share), round(4 / share), len(numbers)):
+            divisions.append([own.tolist() for own in np.array_split(numbers, max(1, count))])
+        for stretches in divisions:
+            texts = {number: _stretch(own, numbers) for own in stretches for number in own}
+            ends = (texts[int(number)] if number else "" for _, number in cuts)
+            levels.append([f"{part[0]}/{cut[0]}{end}" for part, cut, end in zip(parts, cuts, ends, strict=True)])
+    levels.append([f"{folder}/{stem}" for folder, stem in parts])
+    counts = {1}
     for keys in levels:
-        # A few stretches of numbers are mostly ends, at which neighbouring frames part.
-        count, least = len(set(keys)), 4 if any(key.endswith("?") for key in keys) else 2
-        if count >= least and count not in counts:
+        if (count := len(set(keys))) not in counts:
             counts.add(count)
-            yield keys
+            yield [key.lstrip("/") for key in keys]
 
 
-def _cut(stem: str, place: int, step: int | None) -> str:
+def _cut(stem: str, place: int) -> tuple[str, str]:
+    """What comes before one of the numbers in a name, and that number. A name with fewer stays whole."""
     numbers = list(re.finditer(r"\d{1,18}", stem))
-    if place >= len(numbers):
-        return stem
-    start, number = stem[: numbers[place].start()], numbers[place][0]
-    if step is None:
-        return f"{start}*"
-    hidden = len(str(step)) - 1
-    return f"{start}{number[:-hidden]}{'?' * hidden}" if hidden else f"{start}{number}*"
+    return (stem[: numbers[place].start()], numbers[place][0]) if place < len(numbers) else (stem, "")
+
+
+def _stretch(own: Sequence[int], numbers: Sequence[int]) -> str:
+    return "*" if len(own) == len(numbers) else f"[{own[0]} to {own[-1]}]*" if len(own) > 1 else f"{own[0]}*"
 
 
 def _joined(groups: np.ndarray, others: np.ndarray) -> np.ndarray:

@@ -1,15 +1,17 @@
 """Finding the classes of masks that no file explains, from the values or colours that they hold."""
 
-from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from mmseg_tapadl.datasets.annotations.legends import VOC_BORDER, voc_colour
+from mmseg_tapadl.datasets.annotations.export import BACKGROUNDS, Item
+from mmseg_tapadl.datasets.annotations.legends import VOC_BORDER, Legend, has_one_channel, voc_colour
+from mmseg_tapadl.datasets.annotations.name_lists import NameList
 from mmseg_tapadl.datasets.faults import refuse
 from mmseg_tapadl.datasets.images import IGNORE
-from mmseg_tapadl.datasets.labels import Colour, label_image
+from mmseg_tapadl.datasets.labels import Colour, Numbers, is_grey, label_image
 from mmseg_tapadl.datasets.search import evenly_spaced
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.workflows.init.reading import infos_of, read_each
@@ -20,28 +22,29 @@ _VOC_VALUES = {voc_colour(value): value for value in range(IGNORE + 1)}  # Label
 
 
 def explain_masks(
-    dataset: dict, names: Mapping[str, Any], ignore: Sequence[str], first: int | None
+    dataset: dict, listed: NameList, ignore: Sequence[str], first: int | None
 ) -> tuple[Classes, dict[str, Any]]:
     """The classes, and the data set's settings that say how the masks hold them.
 
-    `names` is from `parse_names`, and `first` is for `name_values`. `ignore` holds some of the names, or values.
+    `first` is for `name_values`. `ignore` holds some of the names, or values.
     """
     every = list(range(IGNORE))
     infos = infos_of(dict(dataset, label_values=every), [str(value) for value in every])
-    by_colour = any(isinstance(key, tuple) for key in names.values())
-    in_colour = by_colour or any(_is_colour(infos[index]["seg_map_path"]) for index in evenly_spaced(len(infos), 100))
+    names, some = listed.names, [infos[index]["seg_map_path"] for index in evenly_spaced(len(infos), 100)]
+    by_colour = bool(listed.colours) and (is_grey(listed.colours.values()) or not all(map(has_one_channel, some)))
+    in_colour = by_colour or any(map(_is_colour, some))
     held = read_each(infos, _colours if in_colour else _values)
     pixels: Counter = Counter()
     for own in held:
         pixels.update(own)
     if not in_colour:
-        values = _table(names, pixels.keys(), ignore, first)
+        values = _table(listed, pixels, ignore, first)
     elif by_colour:
-        values = dict(names)
+        values = dict(listed.colours)
     elif not names:
         values = {"background" if not any(key) else "#{:02x}{:02x}{:02x}".format(*key): key for key in sorted(pixels)}
     elif pixels.keys() <= _VOC_VALUES.keys():
-        numbered = _table(names, {_VOC_VALUES[key] for key in pixels}, ignore, first)
+        numbered = _table(listed, {_VOC_VALUES[key]: count for key, count in pixels.items()}, ignore, first)
         values = {name: voc_colour(value) for name, value in numbered.items()}
     else:
         raise InputError(
@@ -81,12 +84,27 @@ def explain_masks(
     return classes, {} if is_index else dict(label_values=list(kept.values()))
 
 
-def _table(
-    names: Mapping[str, Any], found: Collection[int], ignore: Sequence[str], first: int | None
-) -> dict[str, Any]:
+def check_line_numbers(items: Sequence[Item], first: int | None) -> bool:
+    """Refuse a label map whose lines may not count from 0, as they must to number masks. False if none does that."""
+    masks, legends = defaultdict(list), {}
+    for item in items:
+        if isinstance(item.content, Legend) and item.content.by_line:
+            masks[item.content.path].append(dict(seg_map_path=item.label, label_source=Numbers()))
+            legends[item.content.path] = item.content.names
+    for path, names in legends.items():
+        found: Counter = Counter() if names[0] in BACKGROUNDS else sum(read_each(masks[path], _values), Counter())
+        if name_values(names, found, first) != name_values(names, found, 0):
+            raise InputError(
+                f"The masks hold the numbers of the lines of {path}, which count from 0. Give each value its line, "
+                "starting with `background:0,0,0::` if the first class has the value 1."
+            )
+    return bool(legends)
+
+
+def _table(listed: NameList, found: Mapping[int, int], ignore: Sequence[str], first: int | None) -> dict[str, Any]:
     """Name -> value, in the order of the values. A value that `ignore` holds is its own name."""
-    dropped = {name: int(name) for name in ignore if name.isdecimal() and name not in names}
-    if names and None not in names.values():
+    dropped = {name: int(name) for name in ignore if name.isdecimal() and name not in listed.names}
+    if names := listed.values:
         unnamed = 0 in found and 0 not in (*names.values(), *dropped.values()) and "background" not in names
         if unnamed and set(found) <= {*range(len(names)), IGNORE}:
             name, value = next(iter(names.items()))
@@ -96,7 +114,8 @@ def _table(
                 f"give --classes '0={name} {value}' and so on."
             )
         return ({"background": 0} if unnamed else {}) | dict(sorted(names.items(), key=lambda row: row[1])) | dropped
-    return name_values(list(names), set(found) - set(dropped.values()), first) | dropped
+    kept = {value: count for value, count in found.items() if value not in dropped.values()}
+    return name_values(listed.names, kept, first) | dropped
 
 
 def _is_smoothed(pixels: Counter) -> bool:

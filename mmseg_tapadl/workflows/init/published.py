@@ -3,14 +3,14 @@
 import re
 from pathlib import Path
 
-from mmseg_tapadl.datasets.annotations.legends import find_names
-from mmseg_tapadl.datasets.images import photo_size
+from mmseg_tapadl.datasets.annotations.name_lists import find_names, parse_names
+from mmseg_tapadl.datasets.images import IGNORE, photo_size
+from mmseg_tapadl.datasets.labels import load_label
 from mmseg_tapadl.datasets.samples import Samples
 from mmseg_tapadl.datasets.search import evenly_spaced, photos_below
 from mmseg_tapadl.datasets.table import LAYOUTS, Layout, dataset_config, recognise
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.workflows.init.plan import Plan, Request
-from mmseg_tapadl.workflows.init.values import parse_names
 
 PUBLISHED = [name for name in LAYOUTS if name != "own folders"]
 # A user's own folders can look just like these sets, so the path must name them too.
@@ -34,6 +34,15 @@ def _has_its_images(layout: Layout, top: Path) -> bool:
     return any(re.match(start, path.name) and path.name.lower().endswith(endings) for path in photos_below(top))
 
 
+def _doubt(train: Samples, top: Path, root: Path) -> str | None:
+    """What says that the labels hold other classes than the published ones."""
+    listed = find_names(top, root)
+    if listed and not {name.lower() for name in parse_names(listed[1]).names}.issuperset(train.classes[:5]):
+        return f"{listed[0]} names other classes"
+    labels = (load_label(train.infos[index], len(train.classes)) for index in evenly_spaced(len(train), 16))
+    return "its labels hold none of that set's classes" if all((label == IGNORE).all() for label in labels) else None
+
+
 def plan_published(name: str, root: Path, request: Request) -> Plan:
     layout, usual = LAYOUTS[name], Request(request.data, request.out, request.format)
     if given := [key for key, value in vars(request).items() if value != getattr(usual, key)]:
@@ -51,11 +60,11 @@ def plan_published(name: str, root: Path, request: Request) -> Plan:
     dataset = dataset_config(name, root)
     del dataset["split"]
     train, val = (Samples(dict(dataset, split=split)) for split in ("train", "val"))
-    listed = None if request.format else find_names(layout.find(root) or root, root)
-    if listed and not {name.lower() for name in parse_names(listed[1])}.issuperset(train.classes[:5]):
+    doubt = None if request.format else _doubt(train, layout.find(root) or root, root)
+    if doubt:
         raise InputError(
-            f"{root} looks like {layout.title}, but {listed[0]} names other classes. Choose `--format {name}` for the "
-            "published classes, or `--format masks` with --photos and --labels for your own."
+            f"{root} looks like {layout.title}, but {doubt}. Choose `--format {name}` for the published classes, or "
+            "`--format masks` with --photos and --labels for your own."
         )
     sizes = [photo_size(train.infos[index]["img_path"]) for index in evenly_spaced(len(train), 64)]
     findings = [f"{len(train)} images for training and {len(val)} for validation, with {len(train.classes)} classes."]

@@ -1,61 +1,26 @@
 """Deciding which mask value each name in a list of classes stands for."""
 
 import re
-from collections.abc import Collection, Sequence
+import shlex
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from mmseg_tapadl.datasets.annotations.export import BACKGROUNDS
 from mmseg_tapadl.datasets.images import IGNORE
-from mmseg_tapadl.datasets.labels import Colour
 from mmseg_tapadl.errors import InputError
 
 VOID = ("void", "ignore", "ignored", "unlabeled", "unlabelled")
-_BETWEEN = r"(?:\s*[:,;=]\s*|\s+)"
-_COLOUR = r"\(?(?P<key>\d{1,3}(?:[\s,;]+\d{1,3}){2})\)?"
-_NUMBER = r"(?P<key>-1|\d{1,5})"
-_KEYED = [
-    re.compile(pattern)
-    for key in (_COLOUR, _NUMBER)
-    for pattern in (rf"{key}(?:[.)]\s+|\s+-\s+|{_BETWEEN})(?P<name>.+)", rf"(?P<name>.+?){_BETWEEN}{key}")
-]
-_HEADER = {"id", "index", "value", "pixel", "class", "name", "label", "number", "red", "green", "blue", "r", "g", "b"}
-_COMMENT = re.compile(r"#(?![0-9a-fA-F]{6}$|\d).*|.*:")
+_HEADING = re.compile(r"(?<![a-z])(class(es)?|names?|labels?|categor(y|ies))(?![a-z])", re.IGNORECASE)
 
 
-def parse_names(lines: Sequence[str]) -> dict[str, int | Colour | None]:
-    """Each name of a list, with its value or colour if every line gives one, as `2 car` and `car: 2` do.
-
-    LabelMe's first line `__ignore__` has the number -1, so it is left out, and so are comments and a table's header.
-    """
-    lines = [re.sub(r'"([^"]*)"', r"\1", line).rstrip(",;") for line in lines]  # as a spreadsheet saves them
-    lines = [line for line in lines if line and not _COMMENT.fullmatch(line) and line != "__ignore__"]
-    if len(lines) == 1 and not any(pattern.fullmatch(lines[0]) for pattern in _KEYED):
-        lines = [name.strip() for name in re.split("[,;]", lines[0]) if name.strip()]
-    rows = lines[1:] if lines[1:] and _HEADER.issuperset(re.split(r"[\W_]+", lines[0].lower())) else lines
-    for pattern in _KEYED:
-        found = [match for line in rows if (match := pattern.fullmatch(line))]
-        table = {match["name"]: _key(match["key"]) for match in found}
-        if rows and len(table) == len(rows):  # so `grade 1`, `grade 2` are names
-            if len(set(table.values())) < len(table):
-                raise InputError(f"The list of classes gives one value to two names: {', '.join(rows)}. Correct it.")
-            return {name: key for name, key in table.items() if key != -1}
-    numbered = [line for line in lines if re.match(rf"[\d.]+{_BETWEEN}", line)]
-    if len(numbered) > max(1, len(lines) / 3):
-        raise InputError(
-            f"The list of classes has lines such as {numbered[0]!r}, but not every line is a value and a name of its "
-            f"own. Correct it. If the number is part of the name, give --classes '0={numbered[0]}' and so on."
-        )
-    return dict.fromkeys(lines)
-
-
-def name_values(names: Sequence[str], found: Collection[int], first: int | None = None) -> dict[str, int]:
-    """Name -> value, for names in the order of their values. It stops where that can be meant in two ways.
+def name_values(names: Sequence[str], found: Mapping[int, int], first: int | None = None) -> dict[str, int]:
+    """Name -> value, for names in the order of their values. It stops where that can be meant in several ways.
 
     Args:
-        found: the values that the masks hold, but for those that the user ignores. 255 is for ignored pixels, unless
+        found: the pixels of each value, but for those that the user ignores. 255 is for ignored pixels, unless
             it is the white of evenly spread greys, as in 0 and 255, or 0, 128 and 255.
-        first: the value of the first name, if the user has said.
+        first: the value of the first name, if the user has said. With -1 it is no class, as a heading is none.
 
     A value that the result lacks fits no reading.
     """
@@ -67,31 +32,45 @@ def name_values(names: Sequence[str], found: Collection[int], first: int | None 
         return dict(zip(["background", *(names or ["foreground"])], values, strict=True))
     if not names:
         return {str(value): value for value in values}
-    counted = {start: dict(zip(names, range(start, start + len(names)), strict=True)) for start in (0, 1)}
+    background = next((name for name in names if name.lower() in (*BACKGROUNDS, "bg")), None)
+    counted = {start: {name: value for value, name in enumerate(names, start) if value >= 0} for start in (0, 1, -1)}
+    if 0 in values and not background:
+        counted[1] = {"background": 0} | counted[1]
     if first is not None:
-        unnamed = first == 1 and 0 in values and "background" not in names
-        return ({"background": 0} if unnamed else {}) | counted[first]
-    readings = {f"--first-value {start}": own for start, own in counted.items() if set(values) <= set(own.values())}
-    if names[0].lower() in (*BACKGROUNDS, *VOID) and "--first-value 0" in readings:
+        return counted[first]
+    fitting = [start for start, own in counted.items() if set(values) <= set(own.values())]
+    complete = len(names) - 1 in values  # so counting from 0 reaches the last name
+    if 0 in values:
+        share = found[0] / sum(found[value] for value in values)
+        unlabelled = not 0.02 < share <= 0.5  # as gaps between shapes are, or the ground around objects
+        heading = names[0].lower() in VOID or background in names[1:2] or _HEADING.search(names[0])
+        doubted = {0: True, 1: unlabelled and not complete, -1: heading}
+        fitting = [start for start in fitting if doubted[start] and 0 in fitting]
+    else:
+        fitting = [start for start in fitting if start >= 0]
+    if 0 in fitting and (names[0] == background or (names[0].lower() in VOID and complete)):
         return counted[0]
+    readings = {f"--first-value {start}": counted[start] for start in fitting}
     if not readings and len(values) == len(names) and (spread or len(set(np.diff(values))) == 1):
-        readings["--classes " + " ".join(f"{value}=NAME" for value in values[:2]) + " ..."] = dict(
-            zip(names, values, strict=True)
-        )
+        ordered = dict(zip(names, values, strict=True))
+        readings[_flag(ordered)] = ordered
         if values[0] == 0 and values[-1] <= len(names):
-            readings["--first-value 1"] = {"background": 0} | counted[1]
+            readings["--first-value 1"] = counted[1]
+    if len(readings) == 1 and background and background != names[0] and 0 in values:
+        moved = dict(zip(dict.fromkeys([background, *names]), next(iter(readings.values())).values(), strict=False))
+        readings[_flag(moved)] = moved
     if len(readings) > 1:
         shown = (f"\n  {flag}: {_shown(own)}" for flag, own in readings.items())
         raise InputError(
             f"The masks hold the values {', '.join(map(str, values[:12]))}{', ...' * bool(values[12:])}, "
-            f"and the list of classes fits them in two ways. Choose one:{''.join(shown)}"
+            f"and the list of classes fits them in more than one way. Choose one:{''.join(shown)}"
         )
     return next(iter(readings.values()), counted[0])
 
 
-def _key(text: str) -> int | Colour:
-    numbers = tuple(map(int, re.findall(r"-?\d+", text)))
-    return numbers if numbers[1:] else numbers[0]
+def _flag(values: dict[str, int]) -> str:
+    pairs = [f"{value}={name}" for name, value in values.items()]
+    return f"--classes {shlex.join(pairs[:2])}" + " ..." * (len(pairs) > 2)
 
 
 def _shown(values: dict[str, int]) -> str:
