@@ -66,7 +66,7 @@ class Benchmark(ABC):
     def __init__(self, cfg: Config, options: Options) -> None:
         self.options = options
         self.settings = options.settings()  # a subclass adds the values that it has chosen for unset options
-        self._source = source_hash(type(self))
+        self._code_hash = source_hash(type(self))
 
     @abstractmethod
     def check_model(self, model: Predictor) -> None:
@@ -93,7 +93,7 @@ class Benchmark(ABC):
         """All that decides the scores besides the model. All ranks ask for it together, and share the hashing."""
         kind = type(self).__name__ if is_ours(type(self)) else plain(type(self))
         protocol = dict(self.settings, benchmark=kind, sets=sorted(self.sets))
-        return plain(dict(self.fingerprint(), protocol=protocol, source=self._source))
+        return plain(dict(self.fingerprint(), protocol=protocol, source=self._code_hash))
 
     def set_identity(self, name: str) -> dict[str, Any]:
         """The identity as far as it decides one set's records. A subclass sets to None what leaves them the same."""
@@ -101,7 +101,7 @@ class Benchmark(ABC):
         return sections | self.identity["protocol"] | dict(sets=name, indices=self.sets[name])
 
     def group(self, name: str) -> str:
-        """Sets of one group are loaded item by item, so that they can share a decoding or a corruption's work."""
+        """A set's group. Those of one group are loaded item by item, to share a decoding or a corruption's work."""
         return name
 
     def seconds(self, model: Predictor, counts: Mapping[str, int]) -> float:
@@ -128,7 +128,9 @@ class Benchmark(ABC):
         """What decides the images in those files. Runs that agree in it may share a folder."""
         return self.set_identity(name)
 
-    def stored_settings(self) -> dict[str, Any]:
-        """A result's `settings`."""
-        switches = {key: getattr(self.options, key) for key in ("tta", "amp", "compile")}
-        return switches | dict(pipeline=self.identity["config"]["pipeline"]) | self.settings
+    def empty_result(self, title: str, task: str, partial: bool, sets: dict[str, dict], **dataset: Any) -> Result:
+        """A result without headline scores. `sets` holds each set's scores, and `dataset` the facts of the data."""
+        dataset.update(official=dataset["why_unofficial"] is None, fingerprint=self.identity["photos"])
+        settings = {key: getattr(self.options, key) for key in ("tta", "amp", "compile")}
+        settings |= dict(pipeline=self.identity["config"]["pipeline"]) | self.settings
+        return Result(title, task, partial, self.settings.get("protocol"), dataset, settings, sets)

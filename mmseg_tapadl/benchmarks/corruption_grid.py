@@ -53,16 +53,16 @@ class CorruptedOnTheFly(Benchmark):
 
     def set_identity(self, name: str) -> dict[str, Any]:
         identity = super().set_identity(name) | dict(protocol=None)
-        return identity | dict.fromkeys(CORRUPTION_SETTINGS) | dict(benchmark="Clean") if name == "clean" else identity
+        if name == "clean":  # which is then the same set as that of the benchmark `clean`
+            identity |= dict.fromkeys(CORRUPTION_SETTINGS) | dict(benchmark="Clean")
+        return identity
 
 
-def by_corruption(
-    chosen: Chosen, sets: Mapping[str, Mapping], metric: str, mean: Callable[[list], dict]
-) -> dict[str, dict[str, Any]]:
-    """An entry's `corruptions`: the `mean` of each one's sets, and `metric` at each severity."""
-    rows = {}
+def by_corruption(result: Result, chosen: Chosen, metric: str, mean: Callable[[list], dict]) -> dict[str, dict]:
+    """Add a result's `corruptions`, and return them: the `mean` of each one's sets, and `metric` at each severity."""
+    rows = result.details["corruptions"] = {}
     for name, severities in chosen.items():
-        own = {str(severity): sets[f"{name}/{severity}"] for severity in severities}
+        own = {str(severity): result.sets[f"{name}/{severity}"] for severity in severities}
         rows[name] = dict(mean(list(own.values())), severities={key: scores[metric] for key, scores in own.items()})
     return rows
 
@@ -77,7 +77,7 @@ def present(result: Result, parts: Mapping[str, Any]) -> None:
         severity: {name: row["severities"][severity] for name, row in rows.items() if severity in row["severities"]}
         for severity in severities
     }
-    result.curves.append(Curves(metric, "corruption", "severity", columns, clean.get(key)))
+    result.curves.append(Curves("corruption", columns, metric=metric, step="severity", clean=clean.get(key)))
     columns = {metric: {name: parts[name] for name in rows}} | columns_of(rows, ("CE", "CD", "rCD"))
     result.breakdowns.append(Breakdown("corruption", columns, "Means over the severities."))
     result.breakdowns += calibration_by("corruption", {"clean": clean, **rows} if clean else rows)
@@ -86,7 +86,6 @@ def present(result: Result, parts: Mapping[str, Any]) -> None:
     result.facts.append(f"{count} corrupted set{'s' if count > 1 else ''} at severity {', '.join(severities)}")
     for setting, words in zip(CORRUPTION_SETTINGS, ("corruption seed", "channel order"), strict=True):
         if setting in result.settings:
-            result.facts.append(
-                f"{words} {'unknown' if result.settings[setting] is None else result.settings[setting]}"
-            )
+            value = result.settings[setting]
+            result.facts.append(f"{words} {'unknown' if value is None else value}")
     result.notes.append("The accuracies and the confidence metrics are means over the corruptions.")

@@ -56,7 +56,7 @@ def difference(own: Sequence[Score], baseline: Sequence[Score]) -> Score:
     ends = np.array(percentiles(gains[1:]))
     if min(len(own), len(baseline)) > 1:
         ends = gains[0] + np.hypot(_welch(first[:, 0], second[:, 0]), np.nan_to_num(ends - gains[0])) * (-1, 1)
-    return Score(gains[0], interval=ends.tolist())
+    return Score(gains[0], interval=ends.tolist(), signed=True)
 
 
 def _welch(first: np.ndarray, second: np.ndarray) -> float:

@@ -8,16 +8,12 @@ from mmseg_tapadl.datasets.images import IGNORE
 from mmseg_tapadl.errors import InputError
 
 
-def class_counts(prediction: Tensor, label: Tensor, num_classes: int, name: str = "an image") -> np.ndarray:
-    return counts_of(confusion(prediction, label, num_classes, name))
-
-
 def counts_of(matrix: np.ndarray) -> np.ndarray:
     """(3, classes): per class, the pixels that are right, labelled and predicted. They hold all that IoU needs."""
     return np.stack([matrix.diagonal(), matrix.sum(1), matrix.sum(0)])
 
 
-def confusion(prediction: Tensor, label: Tensor, num_classes: int, name: str = "an image") -> np.ndarray:
+def confusion(prediction: Tensor, label: Tensor, num_classes: int, name: str | None) -> np.ndarray:
     """(labelled, predicted) int64 counts of pixels. Ignored pixels count nowhere. `name` is the image's, for errors."""
     if prediction.shape[-2:] != label.shape[-2:]:
         raise InputError(

@@ -47,9 +47,8 @@ def option(
         harmless: it cannot change a score, so it is left out of the identity.
         selects: it chooses images or sets, which the identity holds in its place.
     """
-    return field(
-        default=default, metadata=dict(help=help, least=least, choices=choices, harmless=harmless, selects=selects)
-    )
+    metadata = dict(help=help, least=least, choices=choices, harmless=harmless, selects=selects)
+    return field(default=default, metadata=metadata)
 
 
 class Option(NamedTuple):
@@ -132,11 +131,8 @@ class BaseOptions:
 
     def variant(self) -> list[str]:
         """What tells this run's key in results.json from the benchmark's bare name, such as `split=night`."""
-        known = declared(type(self))
-        named = {name: known[name] for name in self.given()}
-        return variant(
-            {name: getattr(self, name) for name, o in named.items() if not o.harmless and o.type is not Path}
-        )
+        left_out = [name for name, each in declared(type(self)).items() if each.harmless or each.type is Path]
+        return variant({name: value for name, value in self.given().items() if name not in left_out})
 
 
 def declared(options: type[BaseOptions]) -> dict[str, Option]:

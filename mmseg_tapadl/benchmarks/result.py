@@ -3,8 +3,8 @@
 The terminal and the report draw any `Result`, and know no benchmark by name.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ _METRICS = {
     "AUPR_error": ("AUPR of error", False),
     **{key: (key, True) for key in ("ECE", "CD", "rCD", "mCE", "mFR", "mFP")},
 }
-_OF_A_RESULT = ("title", "task", "partial", "protocol", "dataset", "settings", "sets")
+RESULT_KEYS = ("title", "task", "partial", "protocol", "dataset", "settings", "sets")
 # What every entry of results.json holds, with its type. Its scores and a benchmark's `details` are further keys.
 ENTRY_TYPES: dict[str, Any] = {
     **dict.fromkeys(("key", "benchmark", "task", "title", "date"), str),
@@ -45,6 +45,7 @@ class Score:
         lower_is_better: which way the report's verdicts and bold figures go.
         estimated: it comes from a sample of the benchmark's work.
         interval: the ends of its 95% interval, which are NaN if it has none. The default comes from the resamples.
+        signed: it is a difference, so a table shows its plus sign.
     """
 
     values: Any
@@ -52,6 +53,7 @@ class Score:
     lower_is_better: bool = False
     estimated: bool = False
     interval: Sequence[float] = ()
+    signed: bool = False
 
     def __post_init__(self) -> None:
         self.values = np.array(self.values, float, ndmin=1)
@@ -88,35 +90,26 @@ class Breakdown:
     lower_is_better: bool = False
 
     def __post_init__(self) -> None:
-        self.columns = _as_scores(self.columns)
+        self.columns = _map_cells(self.columns, lambda cell: cell if isinstance(cell, Score) else Score(cell))
 
     @property
     def title(self) -> str:
         return f"{next(iter(self.columns))} by {self.axis}"
 
 
-@dataclass
-class Curves:
-    """One metric along two named axes: a curve for each row, over steps of growing strength.
+@dataclass(kw_only=True)
+class Curves(Breakdown):
+    """A breakdown of one metric whose columns are steps of growing strength, so that each row is a curve.
 
     Attributes:
         metric: its label.
-        axis: what a row is, such as "corruption".
         step: what a column is, such as "severity".
-        columns: step -> row -> a `Score` or its values.
         clean: the value before the first step, if there is one.
-        caption: a sentence on how to read them.
     """
 
     metric: str
-    axis: str
     step: str
-    columns: Mapping[str, Mapping[str, Any]]
     clean: float | None = None
-    caption: str = ""
-
-    def __post_init__(self) -> None:
-        self.columns = _as_scores(self.columns)
 
     @property
     def title(self) -> str:
@@ -159,18 +152,13 @@ class Result:
         """The result that an entry of `read_result` holds."""
 
         def read(table: Mapping[str, Any]) -> dict[str, Any]:
-            columns = {
-                column: {
-                    row: stored_score(entry, cell) if isinstance(cell, str) else cell for row, cell in rows.items()
-                }
-                for column, rows in table["columns"].items()
-            }
+            columns = _map_cells(table["columns"], lambda own: stored_score(entry, own) if type(own) is str else own)
             return dict(table, columns=columns)
 
         layout = entry["layout"]
         every = {key: replace(stored_score(entry, key), **own) for key, own in layout["scores"].items()}
         return cls(
-            **{key: entry[key] for key in _OF_A_RESULT},
+            **{key: entry[key] for key in RESULT_KEYS},
             scores={key: every.pop(key) for key in entry["headline"]},
             secondary=every,
             breakdowns=[Breakdown(**read(table)) for table in layout["breakdowns"]],
@@ -184,8 +172,8 @@ class Result:
         """The benchmark's part of an entry. A table's cell is a number, or the name of its values in `resamples`."""
         every = labelled({**self.scores, **self.secondary})
         tables = (key for key, value in self.details.items() if isinstance(value, dict | list))
-        for key in every.keys() & {*ENTRY_TYPES, *tables}:
-            raise InputError(f"`{key}` is taken in results.json. Give the benchmark's score another name.")
+        if taken := every.keys() & {*ENTRY_TYPES, *tables}:
+            raise InputError(f"`{min(taken)}` is taken in results.json. Give the benchmark's score another name.")
         named = {key: score for key, score in every.items() if key in self.scores or len(score.values) > 1}
 
         def store(name: str, score: Score, axis: str) -> str | float:
@@ -196,12 +184,12 @@ class Result:
             named[name] = score
             return name
 
-        def stored(table: Breakdown | Curves) -> dict[str, Any]:
+        def stored(table: Breakdown) -> dict[str, Any]:
             columns = {}
-            for number, (column, rows) in enumerate(_as_scores(table.columns).items()):
-                end = "" if number == 0 and isinstance(table, Breakdown) else f"/{column}"
+            for number, (column, rows) in enumerate(replace(table).columns.items()):  # which converts added cells
+                end = "" if number == 0 and not isinstance(table, Curves) else f"/{column}"
                 columns[column] = {row: store(row + end, score, table.axis) for row, score in rows.items()}
-            return dict(asdict(replace(table, columns={})), columns=columns)
+            return dict(vars(table), columns=columns)
 
         layout = dict(
             scores={
@@ -219,14 +207,14 @@ class Result:
             "headline": list(self.scores),
             "lower_is_better": [key for key in self.scores if every[key].lower_is_better],
             "intervals": {key: self._interval(score) for key, score in named.items()},
-            **{key: getattr(self, key) for key in _OF_A_RESULT},
+            **{key: getattr(self, key) for key in RESULT_KEYS},
             **{key: value for key, value in self.details.items() if key not in (*values, *ENTRY_TYPES)},
             "layout": layout,
             "resamples": {key: [score.value, *score.values[1:].round(4).tolist()] for key, score in named.items()},
         }
 
     def _interval(self, score: Score) -> Sequence[float | None]:
-        """A score of one image has none, as each resample either lacks that image or gives its value again."""
+        """The interval to store. A score of one image has none: a resample lacks that image or repeats its value."""
         resamples = score.values[1:][np.isfinite(score.values[1:])]
         is_part_of_one = 0 < len(resamples) < len(score.values) - 1 and np.ptp(resamples) < 1e-9
         return [None, None] if is_part_of_one or self.dataset["images"] == 1 else score.interval
@@ -261,8 +249,5 @@ def percentiles(resamples: np.ndarray) -> list[float]:
     return np.percentile(resamples, [2.5, 97.5]).tolist() if len(resamples) else [np.nan, np.nan]
 
 
-def _as_scores(columns: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, Score]]:
-    return {
-        str(column): {str(row): cell if isinstance(cell, Score) else Score(cell) for row, cell in rows.items()}
-        for column, rows in columns.items()
-    }
+def _map_cells(columns: Mapping[str, Mapping[str, Any]], change: Callable) -> dict[str, dict[str, Any]]:
+    return {str(column): {str(row): change(cell) for row, cell in rows.items()} for column, rows in columns.items()}

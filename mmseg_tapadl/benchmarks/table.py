@@ -1,6 +1,6 @@
 """The benchmarks by name. A module of your own adds to them with `register`."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
@@ -9,7 +9,7 @@ from mmengine.config import Config
 from mmseg_tapadl.benchmarks.base import Benchmark
 from mmseg_tapadl.benchmarks.classification import clean, imagenet, imagenet_c, imagenet_p
 from mmseg_tapadl.benchmarks.identity import source_hash
-from mmseg_tapadl.benchmarks.options import Option, declared
+from mmseg_tapadl.benchmarks.options import declared
 from mmseg_tapadl.benchmarks.segmentation.adversarial import Adversarial
 from mmseg_tapadl.benchmarks.segmentation.base import cityscapes_for_acdc
 from mmseg_tapadl.benchmarks.segmentation.clean import Clean
@@ -49,8 +49,8 @@ def register(name: str, task: str = "segmentation") -> Callable[[Kind], Kind]:
     check_choice("task", task, BENCHMARKS)
 
     def add(kind: Kind) -> Kind:
-        for taken in declared(kind.Options).keys() & _TAKEN.split():
-            raise InputError(f"`{taken}` is taken by `mmseg-tapadl test`. Rename that option of {kind.__name__}.")
+        if taken := declared(kind.Options).keys() & _TAKEN.split():
+            raise InputError(f"`{min(taken)}` is taken by `mmseg-tapadl test`. Rename that option of {kind.__name__}.")
         source_hash(kind)  # which reads the source now, while the file still holds the code that runs
         BENCHMARKS[task][name] = partial(kind)
         return kind
@@ -72,13 +72,6 @@ def build_benchmark(name: str, cfg: Config, keywords: Mapping[str, Any]) -> Benc
         benchmark = _maker(name, cfg)(cfg, benchmark_options(name, cfg, keywords))
     benchmark.name = name
     return benchmark
-
-
-def all_options() -> Iterator[tuple[str, Option]]:
-    """Each benchmark's name with each of its options."""
-    for makers in BENCHMARKS.values():
-        for name, maker in makers.items():
-            yield from ((name, each) for each in declared(maker.func.Options).values())  # type: ignore[attr-defined]
 
 
 def _maker(name: str, cfg: Config) -> Any:

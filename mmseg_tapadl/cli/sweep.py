@@ -20,9 +20,8 @@ from mmseg_tapadl.cli._arguments import add_cfg_options
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.evaluation.report.formats import as_text
 from mmseg_tapadl.workflows.sweep.definition import read_sweep
-from mmseg_tapadl.workflows.sweep.runs import Job, plan_runs
+from mmseg_tapadl.workflows.sweep.runs import Job, plan_runs, require_one_batch
 from mmseg_tapadl.workflows.sweep.summary import output_folder, summarise
-from mmseg_tapadl.workflows.sweep.trainings import require_one_batch
 from mmseg_tapadl.workflows.sweep.work import check, lay_out, work_through
 
 
@@ -62,38 +61,38 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    printing, prefix = args.print_commands is not None, args.print_commands or args.run_with
+    printing, prefix = args.print_commands is not None, args.print_commands or args.run_with or ""
     if args.launcher and not prefix:
         raise InputError("--launcher says how a PREFIX starts processes. Give one to --run-with or --print-commands.")
     with _stdout_kept_clear():
-        sweep = read_sweep(
-            args.sweep, _arms(args.arm or []), args.seeds, args.benchmarks, args.cfg_options, args.baseline
-        )
+        sweep = read_sweep(args.sweep, _arms(args.arm), args.seeds, args.benchmarks, args.cfg_options, args.baseline)
         work_dir = Path(args.work_dir or Path("work_dirs", Path(args.sweep).stem)).absolute()
         output = output_folder(work_dir)
         runs = plan_runs(sweep, work_dir, args.data_root)
-        work = check(runs, data_is_here=not printing, one_process=not args.launcher, accept_code=args.accept_changes)
-        _check_attention(job for _, jobs in work for job in jobs)
-        lay_out(work, work_dir, data_is_here=not printing)
+        check(runs, data_is_here=not printing, one_process=not args.launcher, accept_code=args.accept_changes)
+        _check_attention(job for run in runs for job in run.jobs)
+        lay_out(runs, work_dir, data_is_here=not printing)
     if printing:
-        for _, jobs in work:
-            if jobs:
-                print(" && ".join(_shell(job, prefix or "", args.launcher) for job in jobs))
+        for run in runs:
+            if run.jobs:
+                print(" && ".join(_shell(job, prefix, args.launcher) for job in run.jobs))
         return
 
-    apart = partial(_run_apart, prefix=prefix or "", launcher=args.launcher)
-    failed = work_through(work, partial(_run_here, debug=args.debug) if args.run_with is None else apart)
+    if args.run_with is None:
+        work_through(runs, partial(_run_here, debug=args.debug))
+    else:
+        work_through(runs, partial(_run_apart, prefix=prefix, launcher=args.launcher))
     if args.launcher:  # only now is it known how many processes the prefix starts
         require_one_batch([each for run in plan_runs(sweep, work_dir, args.data_root) for each in run.trainings])
     print(*map(as_text, summarise(runs, output)), f"Saved in {work_dir}/summary.*", sep="\n")
-    if failed:
-        names = "; ".join(f"{each.arm}, seed {each.seed}" for each in failed)
+    if failed := [f"{run.arm}, seed {run.seed}" for run in runs if run.failure]:
+        names = "; ".join(failed)
         raise InputError(f"{len(failed)} of {len(runs)} runs failed: {names}. The same command tries them again.")
 
 
 @contextmanager
 def _stdout_kept_clear() -> Iterator[None]:
-    """Printed commands may go to a shell, so no log line may come between them, nor what a user's module prints."""
+    """Keep log lines, and what a user's module prints, out of the printed commands, which may go to a shell."""
     with redirect_stdout(sys.stderr):
         logger = MMLogger.get_current_instance()
         level = logger.level
@@ -105,7 +104,7 @@ def _stdout_kept_clear() -> Iterator[None]:
 
 
 def _run_here(job: Job, debug: bool) -> str | None:
-    """Why it failed, if it did. A signal stops the whole sweep."""
+    """Run a job in this process, and return why it failed, if it did. A signal stops the whole sweep."""
     try:
         run_command(job.arguments())
     except (InputError, OSError) as error:
@@ -131,9 +130,9 @@ def _check_attention(jobs: Iterable[Job]) -> None:
             parser.parse_args(job.arguments()[1:])
 
 
-def _arms(given: list[list[str]]) -> dict[str, dict[str, Any]]:
+def _arms(given: list[list[str]] | None) -> dict[str, dict[str, Any]]:
     arms: dict[str, dict[str, Any]] = {}
-    for name, *overrides in given:
+    for name, *overrides in given or ():
         if name in arms or re.match(r"\w+\.[\w.]+=", name) or not all("=" in override for override in overrides):
             raise InputError(f"--arm {name} must be given once, as --arm NAME KEY=VALUE ...")
         parsed = argparse.Namespace()

@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from mmseg_tapadl.benchmarks.options import Option, flag
-from mmseg_tapadl.benchmarks.table import BENCHMARKS, all_options
+from mmseg_tapadl.benchmarks.options import Option, declared, flag
+from mmseg_tapadl.benchmarks.table import BENCHMARKS
 from mmseg_tapadl.cli._arguments import add_cfg_options, add_launcher
 from mmseg_tapadl.cli._model_arguments import add_again, add_models, add_temperature, load_named, several_models
 from mmseg_tapadl.config import load_config
@@ -63,7 +63,7 @@ def run(args: argparse.Namespace) -> None:
     named = list(several_models(args.models))
     cfgs: list = [each["config"] and load_config(each["config"], args.cfg_options) for each in named]
     device = init_distributed(args.launcher, cfgs[0])
-    options = {name: vars(args).pop(name, None) for name in {option.name for _, option in all_options()}}
+    options = {name: vars(args).pop(name, None) for name in _benchmark_options()}
     models = [cacheable(load_named(argparse.Namespace(**vars(args), **each), device)) for each in named]
     folders = args.work_dir or list(map(_own_folder, models, cfgs, (each["checkpoint"] for each in named)))
     score(
@@ -80,34 +80,40 @@ def run(args: argparse.Namespace) -> None:
     )
 
 
+def _benchmark_options() -> dict[str, dict[str, Option]]:
+    """By the name of each option of any benchmark, the benchmarks that have it and how they declare it."""
+    found: dict[str, dict[str, Option]] = {}
+    for benchmark, maker in (pair for task in BENCHMARKS.values() for pair in task.items()):
+        for name, option in declared(maker.func.Options).items():  # type: ignore[attr-defined]
+            found.setdefault(name, {}).setdefault(benchmark, option)
+    return found
+
+
 def _add_benchmark_options(parser: argparse.ArgumentParser) -> None:
     """A flag for each option of any benchmark. Its text is left to the chosen benchmark to convert and check."""
     group = parser.add_argument_group("options of the benchmarks", "One that the chosen benchmark lacks is refused.")
-    by_name: dict[str, list[tuple[str, Option]]] = {}
-    for benchmark, option in all_options():
-        by_name.setdefault(option.name, []).append((benchmark, option))
-    for name, uses in by_name.items():
-        helps: dict[str, dict[str, None]] = {}
-        for benchmark, option in uses:
-            helps.setdefault(option.help, {})[benchmark] = None
-        if "clean" in dict(uses):  # one of those that nearly all have
-            text = uses[0][1].help
-        else:
-            text = ". ".join(f"For {', '.join(benchmarks)}: {words}" for words, benchmarks in helps.items())
-        option, settings = uses[0][1], dict[str, Any](default=None, help=text.replace("%", "%%"))
+    for name, uses in _benchmark_options().items():
+        option = next(iter(uses.values()))
+        texts = [option.help]
+        if "clean" not in uses:  # which stands for the options that nearly all have
+            texts = [
+                f"For {', '.join(benchmark for benchmark, own in uses.items() if own.help == text)}: {text}"
+                for text in dict.fromkeys(own.help for own in uses.values())
+            ]
+        settings: dict[str, Any] = dict(default=None, help=". ".join(texts).replace("%", "%%"))
         if option.type is bool:
             settings["action"] = argparse.BooleanOptionalAction if option.default else "store_true"
         else:
-            settings.update(nargs="+" if any(own.many for _, own in uses) else None, metavar=_METAVARS[option.type])
+            settings.update(nargs="+" if any(o.many for o in uses.values()) else None, metavar=_METAVARS[option.type])
         group.add_argument(flag(name), **settings)
 
 
 def _own_folder(model: Predictor, cfg: Any, checkpoint: Any) -> str | Path:
-    """The config's, or a training folder that is named alone. --name does not move it."""
+    """The default work folder: the config's, or a training folder that is named alone. --name does not move it."""
     own = cfg.get("work_dir") if cfg else checkpoint if Path(checkpoint).is_dir() and model.cfg else None
     return own or Path("work_dirs", model.name)
 
 
 def _alone(values: list) -> Any:
-    """`score` takes a list for several models, which each get a folder, and the bare value for one."""
+    """The only value of a list, or else the list, which tells `score` that there are several models."""
     return values if values[1:] else values[0]

@@ -22,9 +22,8 @@ from mmseg_tapadl.datasets.table import STREET_SETS
 from mmseg_tapadl.description import short_hashes
 from mmseg_tapadl.engine.distributed import reporting_lost_ranks
 from mmseg_tapadl.errors import InputError, check_choice
-from mmseg_tapadl.evaluation.data import data_config
 from mmseg_tapadl.evaluation.run import Device, as_predictor, resolve_options
-from mmseg_tapadl.evaluation.scoring import Scoring, score_together
+from mmseg_tapadl.evaluation.scoring import Scoring, data_config, score_together
 from mmseg_tapadl.files import writing_to
 from mmseg_tapadl.inference import Predictor, temperature
 from mmseg_tapadl.inference.prediction import sampled
@@ -45,15 +44,6 @@ class Likelihood(Clean):
     pooled = ()
     costly = True
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self.batch_size, self.settings["powers"] = 1, _POWERS
-
-    def check_model(self, model: Predictor) -> None:
-        if not model.has_confidence:
-            raise InputError(f"{model.name} gives no probabilities, so it has no temperature to fit.")
-        super().check_model(model)
-
     @torch.no_grad()
     def score(self, model: Predictor, name: str, items: list) -> list[Record]:
         (item,) = items
@@ -72,9 +62,7 @@ class Likelihood(Clean):
         """The best `temperature`, and the mean cross-entropy without and with it."""
         losses, pixels = (sum(records(name)[key].sum(0) for name in self.sets) for key in ("losses", "pixels"))
         if not pixels:
-            raise InputError(
-                f"Every pixel of the labels in {self.samples.root} is ignored. Choose a split with labels."
-            )
+            raise self.no_labels()
         curve, powers = CubicSpline(_POWERS, losses / pixels), np.linspace(_POWERS[0], _POWERS[-1], 80001)
         best = powers[curve(powers).argmin()]
         return dict(temperature=round(float(2**best), 4), loss_before=float(curve(0)), loss_after=float(curve(best)))
@@ -116,13 +104,16 @@ def calibrate(
         raise InputError(f"{model.name} was not loaded from a file, so its temperature has no place to be saved.")
     if not model.segments:
         raise InputError(f"{model.name} is a classifier, and `calibrate` takes segmentors.")
+    if not model.has_confidence:
+        raise InputError(f"{model.name} gives no probabilities, so it has no temperature to fit.")
     cfg, path = data_config(model, cfg, options), temperature.fits_file(model)
     with tempfile.TemporaryDirectory() as scratch, reporting_lost_ranks(), scope_of(cfg):
         street_set = benchmark if benchmark in STREET_SETS else ""
-        data = Likelihood(cfg, Likelihood.Options.of(dict(options, allow_test_photos=True)), street_set)
+        data = Likelihood(cfg, Likelihood.Options.of(dict(options, allow_test_photos=True, batch_size=1)), street_set)
+        data.settings["powers"] = _POWERS
         folder = path.parent / HIDDEN / path.stem if save else Path(scratch)
         scoring = Scoring(model.using(fits={}), data, cfg, folder, overwrite)
-        weights, images = scoring.described["weights"], short_hashes(data.image_files())
+        weights, images = scoring.model_identity["weights"], short_hashes(data.image_files())
         if save:
             earlier = temperature.read_fits(path).get(weights, {}).get(model.mode)
             if earlier and earlier["photos"] != images and not overwrite:
@@ -143,7 +134,7 @@ def calibrate(
 
 
 def _make_folder(folder: Path) -> None:
-    """A folder that cannot be written shows before the work."""
+    """Make the folder before the work, so that one that cannot be written shows at once."""
     with writing_to(folder):
         folder.mkdir(parents=True, exist_ok=True)
 

@@ -15,7 +15,7 @@ from mmseg_tapadl.benchmarks.base import Benchmark
 from mmseg_tapadl.benchmarks.classification import clean as classification
 from mmseg_tapadl.benchmarks.classification import imagenet_p
 from mmseg_tapadl.benchmarks.options import variant
-from mmseg_tapadl.benchmarks.result import Result, labelled, stored_score
+from mmseg_tapadl.benchmarks.result import RESULT_KEYS, Result, labelled, stored_score
 from mmseg_tapadl.benchmarks.segmentation import adversarial, clean, corrupted
 from mmseg_tapadl.description import digest, portable
 
@@ -71,10 +71,8 @@ def _from_format_1(entry: dict[str, Any]) -> dict[str, Any]:
         photos=entry["dataset"]["fingerprint"],
         protocol=protocol,
     )
-    entry = dict(entry, training={}, description=description)
-    return entry | {
-        key: portable(entry[key]) for key in ("title", "dataset", "settings", "model", "description", "options")
-    }
+    without_paths = {key: portable(entry[key]) for key in ("title", "dataset", "settings", "model", "options")}
+    return dict(entry, **without_paths, training={}, description=portable(description))
 
 
 def _from_format_2(entry: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -94,10 +92,8 @@ def _from_format_2(entry: dict[str, Any], folder: Path) -> dict[str, Any]:
         entry["headline"] = [key for key in entry["headline"] if key != "mCE"]
         for row in entry["corruptions"].values():
             row["CE"] = row["CE"] if len(row["severities"]) == 5 else None
-    result = Result(
-        **{key: entry[key] for key in ("title", "task", "partial", "protocol", "dataset", "settings", "sets")}
-    )
-    result.details, result.scores = entry, labelled({key: entry["resamples"][key] for key in entry["headline"]})
+    result = Result(**{key: entry[key] for key in RESULT_KEYS}, details=entry)
+    result.scores = labelled({key: entry["resamples"][key] for key in entry["headline"]})
     for key, score in result.scores.items():
         score.interval = stored_score(entry, key).interval
         score.lower_is_better |= key in entry.get("lower_is_better", ())

@@ -26,9 +26,8 @@ _COUNTS = dict(
 
 def versions() -> dict[str, str]:
     found = {name: str(importlib.import_module(name).__version__) for name in _LIBRARIES}
-    return dict(
-        python=platform.python_version(), **found, **{name: installed()[name] for name in _CORRUPTION_LIBRARIES}
-    )
+    found |= {name: installed()[name] for name in _CORRUPTION_LIBRARIES}
+    return dict(python=platform.python_version(), **found)
 
 
 def arithmetic(predictor: Predictor) -> dict[str, str | None]:

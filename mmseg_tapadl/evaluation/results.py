@@ -44,21 +44,15 @@ def read_result(path: str | Path) -> dict[str, dict[str, Any]]:
     return entries if version == VERSION else finite(entries)
 
 
-def add_entry(
-    folder: Path, entry: Mapping[str, Any], key: str | None = None, overwrite: bool = False
-) -> dict[str, Any]:
+def add_entry(folder: Path, entry: dict[str, Any], key: str | None = None, overwrite: bool = False) -> dict[str, Any]:
     """Put an entry into the folder's results.json, and return it as it will be read.
 
     It replaces an earlier result of the same work. Other work under `key` gets another key, unless `overwrite` is set.
     One file holds one set of weights, so a file of other weights, or an unreadable one, is kept under another name.
     """
     path, entries = folder / FILE_NAME, {}
-    entry = finite(
-        {
-            name: portable(entry[name]) if name in _WITH_PATHS else entry[name]
-            for name in sorted(entry, key=_LONG.__contains__)
-        }
-    )
+    entry = {name: entry[name] for name in sorted(entry, key=_LONG.__contains__)}
+    entry = finite(entry | {name: portable(entry[name]) for name in _WITH_PATHS})
     with locked(folder / HIDDEN / "results.lock"):
         if path.exists():
             try:

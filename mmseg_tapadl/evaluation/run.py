@@ -20,19 +20,19 @@ from mmseg_tapadl.description import digest
 from mmseg_tapadl.engine.distributed import reporting_lost_ranks
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.evaluation import provenance, terminal
-from mmseg_tapadl.evaluation.data import data_config
-from mmseg_tapadl.evaluation.scoring import Scoring, score_together
+from mmseg_tapadl.evaluation.scoring import Scoring, data_config, score_together
 from mmseg_tapadl.files import short_name
 from mmseg_tapadl.inference import Predictor, load
 from mmseg_tapadl.inference.loading import cacheable
 from mmseg_tapadl.inference.openmmlab import wrap
+from mmseg_tapadl.ranks import on_first_rank
 
-Model = nn.Module | str | Path
+ModelSource = nn.Module | str | Path
 Device = str | torch.device | None
 
 
 def score(
-    model: Model | Sequence[Model],
+    model: ModelSource | Sequence[ModelSource],
     benchmark: str | None = None,
     *,
     work_dir: str | Path | Sequence[str | Path] | None = None,
@@ -88,7 +88,8 @@ def score(
             own["show_dir"] = folder
     speaks = not quiet and dist.is_main_process()
 
-    def run(name: str | None, options_by_model: Sequence[Mapping[str, Any]]) -> list[dict]:
+    def score_on(name: str | None, options_by_model: Sequence[Mapping[str, Any]]) -> list[dict]:
+        """Each model's entry for one benchmark."""
         benchmarks: dict[str, Benchmark] = {}  # models with equal data share one
         scorings = []
         for each, cfg, own, folder in zip(models, cfgs, options_by_model, folders, strict=True):
@@ -101,13 +102,16 @@ def score(
             if speaks:
                 print(f"Scoring {each.name} on {provenance.summary(each)}.", file=sys.stderr)
         score_together(scorings, force, quiet)
-        entries = [scoring.save(key) for scoring in scorings]
+        entries = [on_first_rank(scoring.save, key) for scoring in scorings]
         if speaks:
             print(*map(terminal.describe, entries, folders), sep="\n")
         return entries
 
     with reporting_lost_ranks():
-        results = _score_all(run, own_options, folders, speaks) if benchmark == "all" else run(benchmark, own_options)
+        if benchmark == "all":
+            results = _score_all(score_on, own_options, folders, speaks)
+        else:
+            results = score_on(benchmark, own_options)
     if not dist.is_main_process():
         return None
     return results if several else results[0]
@@ -136,7 +140,7 @@ def evaluate(
     return score(checkpoint, benchmark, work_dir=work_dir, config=cfg, accept_changes=accept_changes, **keywords)
 
 
-def as_predictor(source: Model, cfg: Config | None, device: Device, accept_changes: bool) -> Predictor:
+def as_predictor(source: ModelSource, cfg: Config | None, device: Device, accept_changes: bool) -> Predictor:
     """A path, a built MMSegmentation model or a Predictor, as a Predictor in evaluation mode."""
     if isinstance(source, str | Path):
         model = cacheable(load(cfg, source, device or "cpu", accept_changes=accept_changes))
@@ -165,17 +169,16 @@ def resolve_options(model: Predictor, options: Mapping[str, Any]) -> tuple[Predi
     return model.using(tta=tta, amp=amp, compiled=compiled), resolved
 
 
-def _score_all(run: Any, options: Sequence[Mapping[str, Any]], folders: Sequence[Path], speaks: bool) -> list[dict]:
+def _score_all(score_on: Any, options: Sequence[Mapping], folders: Sequence[Path], speaks: bool) -> list[dict]:
     """Each model's entries by name, of every street set below the data root."""
     results: list[dict] = [{} for _ in options]
     failures = []
     for name, root in find_sets(options[0].get("data_root") or "data").items():
-        own = [
-            dict(each, data_root=root, show_dir=each.get("show_dir") and Path(each["show_dir"], name))
-            for each in options
-        ]
+        own = [dict(each, data_root=root) for each in options]
+        if options[0].get("show_dir"):
+            own = [dict(each, show_dir=Path(each["show_dir"], name)) for each in own]
         try:
-            for entries, entry in zip(results, run(name, own), strict=True):
+            for entries, entry in zip(results, score_on(name, own), strict=True):
                 entries[name] = entry
         except InputError as error:
             failures.append(f"{name}: {error}")
@@ -199,7 +202,7 @@ def _one_each(value: Any, count: int, setting: str) -> list:
 
 
 def _work_folders(models: Sequence[Predictor], work_dir: Any, several: bool) -> list[Path]:
-    """One results.json holds one set of weights, so models that would share a folder each get one inside it."""
+    """Each model's folder. A results.json holds one set of weights, so models that would share one get subfolders."""
     given = _one_each(work_dir, len(models), "--work-dir")
     folders = [Path(own or Path("work_dirs", model.name)) for own, model in zip(given, models, strict=True)]
     places = [folder.resolve() for folder in folders]

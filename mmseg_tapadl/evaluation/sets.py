@@ -1,4 +1,4 @@
-"""A set's records: their file, and their gathering while the set is scored."""
+"""One model's records of one set: how they are made, and the file that holds them."""
 
 import io
 import re
@@ -15,6 +15,7 @@ from mmseg_tapadl.benchmarks.base import Benchmark, Record
 from mmseg_tapadl.checkpoints import is_damaged
 from mmseg_tapadl.description import digest
 from mmseg_tapadl.files import atomic_write
+from mmseg_tapadl.inference import Predictor
 from mmseg_tapadl.ranks import map_over_ranks
 
 VERSION = 2  # of a set's file. It is part of the hash in the file's name, so another version is never reused
@@ -39,54 +40,59 @@ def is_finished(path: Path) -> bool:
 
 
 def read_set(path: Path) -> Record:
-    """An array is unpacked only when it is asked for."""
+    """The records in a set's file. An array is unpacked only when it is asked for."""
     return np.load(io.BytesIO(path.read_bytes()))
 
 
-def forget_items(path: Path) -> None:
-    shutil.rmtree(_items(path), ignore_errors=True)
+def items_folder(path: Path) -> Path:
+    """Where the single records of an unfinished set lie, given the set's file."""
+    return path.with_suffix(".items")
 
 
-class SetWriter:
-    """Gathers one rank's records of a set, and writes the set's file `path` from those of all ranks.
+class SetScorer:
+    """One model on one set. It scores this rank's items, and writes the set's file `path` from all ranks' records.
 
     Its arrays are made once, as many would fragment the heap. A benchmark that is `costly` also has each record saved
     as it comes, until the whole set is.
     """
 
-    def __init__(self, benchmark: Benchmark, name: str, path: Path) -> None:
-        self.benchmark, self.name, self.path = benchmark, name, path
+    def __init__(self, model: Predictor, benchmark: Benchmark, name: str, path: Path) -> None:
+        self.model, self.benchmark, self.name, self.path = model, benchmark, name, path
         self.indices: list[int] = []
         self.rows: Record = {}
         self.pooled: Record = {}
 
-    def restore(self) -> list[int]:
+    def restore(self) -> frozenset[int]:
         """Take up the records that a killed run has left, and return their indices."""
-        if self.benchmark.costly:
-            for file in filter(is_finished, _items(self.path).glob("[0-9]*.npz")):
-                self._keep(int(file.stem), dict(read_set(file)))
-        return list(self.indices)
+        for file in filter(is_finished, items_folder(self.path).glob("[0-9]*.npz")):
+            self._keep(int(file.stem), dict(read_set(file)))
+        return frozenset(self.indices)
 
-    def add(self, index: int, record: Record) -> None:
-        if self.benchmark.costly:
-            _write(_items(self.path) / f"{index}.npz", record)
-        self._keep(index, dict(record))
+    def score(self, indices: Sequence[int], items: list) -> None:
+        for index, record in zip(indices, self.benchmark.score(self.model, self.name, items), strict=True):
+            if self.benchmark.costly:
+                _write(items_folder(self.path) / f"{index}.npz", record)
+            self._keep(index, dict(record))
 
-    def share(self) -> tuple[list[int], Record, Record]:
-        """What `save` needs of each rank."""
-        return self.indices, {key: rows[: len(self.indices)] for key, rows in self.rows.items()}, self.pooled
+    def hand_over(self) -> tuple[list[int], Record, Record]:
+        """This rank's part for `save`. The scorer lets go of it, so memory does not grow with the number of sets."""
+        part = self.indices, {key: rows[: len(self.indices)] for key, rows in self.rows.items()}, self.pooled
+        self.indices, self.rows, self.pooled = [], {}, {}
+        return part
 
-    def save(self, shares: Sequence[tuple[list[int], Record, Record]]) -> None:
-        indices, rows, pooled = zip(*(share for share in shares if share[0]), strict=True)
+    def save(self, parts: Sequence[tuple[list[int], Record, Record]]) -> None:
+        indices, rows, pooled = zip(*(part for part in parts if part[0]), strict=True)
         place = {index: row for row, index in enumerate(np.concatenate(indices).tolist())}
         order = [place[index] for index in self.benchmark.sets[self.name]]
         arrays = {key: np.concatenate([own[key] for own in rows])[order] for key in rows[0]}
-        _write(self.path, dict(version=np.array(VERSION), **arrays, **reduce(self._pool, pooled)))
-        forget_items(self.path)
+        if self.benchmark.pooled:
+            arrays |= reduce(self.benchmark.pool, pooled)
+        _write(self.path, dict(version=np.array(VERSION), **arrays))
+        shutil.rmtree(items_folder(self.path), ignore_errors=True)
 
     def _keep(self, index: int, record: Record) -> None:
         pooled = {key: record.pop(key) for key in self.benchmark.pooled}
-        self.pooled = self._pool(self.pooled, pooled)
+        self.pooled = self.benchmark.pool(self.pooled, pooled) if self.pooled else pooled
         for key, value in record.items():
             value = np.asarray(value)
             if not self.indices:
@@ -95,13 +101,6 @@ class SetWriter:
                 self.rows[key] = self.rows[key].astype(np.result_type(value.dtype, self.rows[key].dtype))
             self.rows[key][len(self.indices)] = value
         self.indices.append(index)
-
-    def _pool(self, first: Record, second: Record) -> Record:
-        return self.benchmark.pool(first, second) if first else second
-
-
-def _items(path: Path) -> Path:
-    return path.with_suffix(".items")
 
 
 def _write(path: Path, arrays: Record) -> None:

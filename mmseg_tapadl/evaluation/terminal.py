@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mmseg_tapadl.benchmarks.caveats import caveats
-from mmseg_tapadl.benchmarks.result import Result, Score
+from mmseg_tapadl.benchmarks.result import Curves, Result, Score
 from mmseg_tapadl.evaluation.results import FILE_NAME
 from mmseg_tapadl.text import cell, grid
 
@@ -17,27 +17,21 @@ def describe(entry: Mapping[str, Any], folder: Path) -> str:
     """A table for each axis of the breakdowns, the scores, and whatever limits their meaning."""
     result = Result.of(entry)
     by_axis: dict[str, dict[str, Mapping[str, Score]]] = {}
-    for curves in result.curves:
-        by_axis.setdefault(curves.axis, {}).update(
-            {f"{curves.step} {step}": own for step, own in curves.columns.items()}
-        )
-    for breakdown in result.breakdowns:
-        by_axis.setdefault(breakdown.axis, {}).update(breakdown.columns)
-    lines = [
-        f"{entry['model']['name']}: {result.title}, {result.dataset['images']} {result.dataset.get('unit', 'images')}"
-    ]
+    for table in (*result.curves, *result.breakdowns):
+        prefix = f"{table.step} " if isinstance(table, Curves) else ""
+        by_axis.setdefault(table.axis, {}).update({prefix + name: rows for name, rows in table.columns.items()})
+    count = f"{result.dataset['images']} {result.dataset.get('unit', 'images')}"
+    lines = [f"{entry['model']['name']}: {result.title}, {count}"]
     for axis, columns in by_axis.items():
         names = dict.fromkeys(name for rows in columns.values() for name in rows)
-        rows = [
-            [name, *(_number(own[name].value) if name in own else "" for own in columns.values())] for name in names
-        ]
+        rows = [[name, *(_number(own[name]) if name in own else "" for own in columns.values())] for name in names]
         if len(rows) <= _MOST_ROWS:
             lines.append(grid([axis, *columns], rows))
     scores = [score for score in result.secondary.values() if math.isfinite(score.value)] + [*result.scores.values()]
     width = max(len(score.name) for score in scores)
     for score in scores:
         interval = "  (95% interval {:.2f} to {:.2f})".format(*score.interval) if len(score.resampled) > 1 else ""
-        lines.append(f"{score.name:<{width}}  {_number(score.value):>6}{interval}")
+        lines.append(f"{score.name:<{width}}  {_number(score):>6}{interval}")
     return "\n".join([*lines, *result.notes, *caveats(entry), f"Saved as `{entry['key']}` in {folder / FILE_NAME}"])
 
 
@@ -47,5 +41,5 @@ def overview(entries: Iterable[Mapping[str, Any]], folder: Path) -> str:
     return f"All results in {folder}:\n{grid(['benchmark', 'data', 'images', 'mIoU'], rows)}"
 
 
-def _number(value: float) -> str:
-    return cell(value if math.isfinite(value) else None)
+def _number(score: Score) -> str:
+    return cell(score.value if math.isfinite(score.value) else None)

@@ -9,8 +9,7 @@ import pytest
 
 import mmseg_tapadl as mt
 from mmseg_tapadl.benchmarks.iou import mean_iou
-from mmseg_tapadl.benchmarks.segmentation.adversarial import Adversarial
-from mmseg_tapadl.benchmarks.segmentation.attack_protocols import worst_case
+from mmseg_tapadl.benchmarks.segmentation.adversarial import Adversarial, worst_case
 from mmseg_tapadl.cli import main
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.evaluation import evaluate, paired_interval, read_result

@@ -8,7 +8,7 @@ from mmseg_tapadl.benchmarks.options import declared
 from mmseg_tapadl.benchmarks.table import BENCHMARKS
 from mmseg_tapadl.cli import main
 from mmseg_tapadl.evaluation import evaluate
-from mmseg_tapadl.evaluation.scoring import _description, check_benchmark
+from mmseg_tapadl.evaluation.scoring import check_benchmark, full_identity
 from tests import classifiers, layouts, segmentors
 
 FOG = dict(corruptions=["fog"], severities=[1])
@@ -100,7 +100,7 @@ def test_an_option_changes_the_identity_unless_it_is_harmless(task, name, roots,
         other |= dict(reference=tmp_path / "reference", stored=tmp_path / "copy")
 
     def identity(**changes):
-        return _description(dict(config={}), check_benchmark(cfg, name, **start | changes))
+        return full_identity(dict(config={}), check_benchmark(cfg, name, **start | changes))
 
     usual = identity()
     assert [key for key, each in options.items() if not each.harmless and identity(**{key: other[key]}) == usual] == []

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import mmseg_tapadl as mt
-from mmseg_tapadl.benchmarks.segmentation import worst
+from mmseg_tapadl.benchmarks.segmentation import base
 from mmseg_tapadl.benchmarks.segmentation.base import Segmentation
 from mmseg_tapadl.cli import main
 from mmseg_tapadl.cli._model_arguments import several_models
@@ -29,7 +29,7 @@ def corrupted(monkeypatch):
     """How often each photo is corrupted in each way. The pictures of the worst images would add some."""
     calls, real = Counter(), apply.corrupt
     monkeypatch.setattr(apply, "corrupt", lambda photo, **keys: calls.update([str(keys)]) or real(photo, **keys))
-    monkeypatch.setattr(worst, "choose", lambda *_: ())
+    monkeypatch.setattr(base, "choose_worst", lambda *_: ())
     return calls
 
 

@@ -5,8 +5,9 @@ import re
 import pytest
 from markdown_it import MarkdownIt
 
+from mmseg_tapadl.benchmarks.result import Score
 from mmseg_tapadl.evaluation.report.formats import as_csv, as_latex, as_markdown, write_tables
-from mmseg_tapadl.evaluation.report.table import Estimate, Table
+from mmseg_tapadl.evaluation.report.table import Table
 
 NAMES = [
     "<b>bold</b> &amp; co",
@@ -19,7 +20,7 @@ NAMES = [
 
 
 def test_each_format_holds_the_numbers(tmp_path):
-    rows = [["a", Estimate(1.234, -0.5, 2.0, signed=True), 3], ["b", -0.125, None], ["c", float("nan"), 4]]
+    rows = [["a", Score(1.234, interval=(-0.5, 2.0), signed=True), 3], ["b", -0.125, None], ["c", float("nan"), 4]]
     table = Table("scores", "Scores", ["Model", "Gain", "Seeds"], rows, ["A note."], digits=1)
     write_tables([table], tmp_path)
     markdown, sheet, latex = ((tmp_path / f"scores.{end}").read_text("utf-8-sig") for end in ("md", "csv", "tex"))

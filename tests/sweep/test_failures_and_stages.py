@@ -8,7 +8,7 @@ from mmengine.config import Config
 from mmseg_tapadl.cli import main, run_command
 from mmseg_tapadl.cli import sweep as command
 from mmseg_tapadl.workflows.sweep.definition import read_sweep
-from mmseg_tapadl.workflows.sweep.figures import along, find_curves
+from mmseg_tapadl.workflows.sweep.summary import along, find_curves
 from tests import classifiers
 from tests.reports import rows
 from tests.sweep.conftest import SHORT, TINY

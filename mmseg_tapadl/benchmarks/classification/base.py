@@ -19,7 +19,7 @@ from mmseg_tapadl.benchmarks.base import Benchmark, Record, Records
 from mmseg_tapadl.benchmarks.confidence import calibration_error, confidence_bins
 from mmseg_tapadl.benchmarks.intervals import resampled_sums
 from mmseg_tapadl.benchmarks.result import Result
-from mmseg_tapadl.config import loader_of
+from mmseg_tapadl.config import loader_of, type_name
 from mmseg_tapadl.datasets.imagenet import synsets
 from mmseg_tapadl.datasets.search import evenly_spaced, nfc
 from mmseg_tapadl.datasets.transforms import with_checked_loading
@@ -31,6 +31,7 @@ SECONDARY = ("top5", "ECE")
 COUNTS = {"imagenet": 50_000, "imagenet-c": 50_000, "imagenet-p": 50_000, "imagenet-a": 7_500, "imagenet-r": 30_000}
 _OFFICIAL_NAME = re.compile(r"ILSVRC2012_val_\d{8}\.JPEG", re.IGNORECASE)
 _HASHED_FILES = 64  # hashing every file would read the whole data set a second time
+_GEOMETRY = re.compile("Resize|Crop|^Pad$")
 
 
 class Classification(Benchmark):
@@ -68,6 +69,15 @@ class Classification(Benchmark):
     def source(self, name: str, index: int) -> str | np.ndarray:
         """An item's file, or its pixels where the data set keeps them in memory."""
 
+    def why_not_imagenet(self, files: Iterable[str] = ()) -> str | None:
+        """What tells this data from the official `kind`, if anything: its count, its classes or a name in `files`."""
+        if (count := len(self.labels)) != COUNTS[self.kind]:
+            return f"it has {count} {'videos' if self.kind == 'imagenet-p' else 'images'}, not {COUNTS[self.kind]}"
+        if tuple(self.classes) != synsets():
+            return "the classes are not ImageNet's 1000"
+        odd = next((name for name in map(os.path.basename, files) if not _OFFICIAL_NAME.fullmatch(name)), None)
+        return odd and f"{odd} is not an official name"
+
     @abstractmethod
     def why_unofficial(self) -> str | None:
         """What tells this data from the official set, if anything."""
@@ -79,9 +89,9 @@ class Classification(Benchmark):
 
     def inputs(self, name: str, index: int) -> Tensor:
         """[frames, C, H, W], ready for the model's preprocessor. An image is one frame."""
-        return self.finish(self.state(name, index), self.steps)[None]
+        return self.transform(self.state(name, index), self.steps)[None]
 
-    def finish(self, state: dict, steps: Sequence) -> Tensor:
+    def transform(self, state: dict, steps: Sequence) -> Tensor:
         inputs = (Compose(steps)(state) or {}).get("inputs")
         if not isinstance(inputs, Tensor) or inputs.ndim != 3:
             raise InputError("The test pipeline must give one image. End it with `PackInputs`, without `TestTimeAug`.")
@@ -145,7 +155,7 @@ class Classification(Benchmark):
         return [{key: values[row] for key, values in columns.items()} for row in range(len(items))]
 
     def fingerprint(self) -> dict[str, Any]:
-        """`photos` is of the first set's names, sizes and labels, and of some files of each set. It survives a move."""
+        """The data's identity. `photos` hashes the first set's names, sizes and labels, and some files of each set."""
         stamps = [self._stamp(next(iter(self.sets)), index) for index in self.indices]
         chosen = [self.indices[at] for at in evenly_spaced(len(self.indices), _HASHED_FILES)]
         sources = (self.source(name, index) for name in self.sets for index in chosen)
@@ -158,7 +168,7 @@ class Classification(Benchmark):
         )
 
     def set_identity(self, name: str) -> dict[str, Any]:
-        """In place of the sample of all sets' files, it holds the size and time of each file of this set."""
+        """A set's identity, with the size and time of each of its files in place of the sample of all sets' files."""
         return super().set_identity(name) | dict(photos=self.stamps(name), columns=self.columns)
 
     def stamps(self, name: str) -> str:
@@ -178,7 +188,7 @@ class Classification(Benchmark):
             raise InputError(f"{source} is missing. Restore it from the download.") from None
         return os.path.basename(source), label, status.st_size, with_time and status.st_mtime_ns
 
-    def scores(self, record: Record) -> dict[str, Any]:
+    def set_scores(self, record: Record) -> dict[str, Any]:
         """The scores of one set."""
         return dict(
             top1=100 * float(record["right"].mean()),
@@ -187,30 +197,26 @@ class Classification(Benchmark):
             images=len(record["right"]),
         )
 
+    def mean_scores(self, parts: Sequence[Mapping], keys: Sequence[str] = ("top1", *SECONDARY)) -> dict[str, Any]:
+        return {key: float(np.mean([part[key] for part in parts])) for key in keys}
+
     def new_result(self, records: Records, title: str = "") -> Result:
         """A result with the data's facts and each set's scores, to which a subclass adds its own."""
         unofficial = self.why_unofficial()
         claims_a_name = unofficial and self.kind.startswith("imagenet")
-        dataset = dict(
+        return self.empty_result(
+            (f"Other images in the {self.title} layout" if claims_a_name else self.title) + title,
+            "classification",
+            self.incomplete or len(self.indices) < len(self.labels),
+            {name: self.set_scores(records(name)) for name in self.sets},
             name=self.kind,
             split=self.split,
             root=self.root,
             images=len(self.indices),
             total_images=len(self.labels),
-            official=unofficial is None,
             why_unofficial=unofficial,
-            fingerprint=self.identity["photos"],
             labels=self.labels_summary(),
             classes=[self.classes[column] for column in self.columns or range(len(self.classes))],
-        )
-        return Result(
-            title=(f"Other images in the {self.title} layout" if claims_a_name else self.title) + title,
-            task="classification",
-            partial=self.incomplete or len(self.indices) < len(self.labels),
-            protocol=self.settings.get("protocol"),
-            dataset=dataset,
-            settings=self.stored_settings(),
-            sets={name: self.scores(records(name)) for name in self.sets},
         )
 
     def resampled(self, records: Records, key: str) -> dict[str, np.ndarray]:
@@ -219,23 +225,28 @@ class Classification(Benchmark):
         return dict(zip(self.sets, 100 * resampled_sums(values).T / len(values), strict=True))
 
 
-def mean_scores(parts: Sequence[Mapping], keys: Sequence[str] = ("top1", *SECONDARY)) -> dict[str, Any]:
-    return {key: float(np.mean([part[key] for part in parts])) for key in keys}
-
-
-def why_not_imagenet(kind: str, classes: Sequence[str], count: int, files: Iterable[str] = ()) -> str | None:
-    """What tells a set from the official one, or None if its count and classes fit, and the names of any `files`."""
-    if count != COUNTS[kind]:
-        return f"it has {count} {'videos' if kind == 'imagenet-p' else 'images'}, not {COUNTS[kind]}"
-    if tuple(classes) != synsets():
-        return "the classes are not ImageNet's 1000"
-    odd = next((name for name in map(os.path.basename, files) if not _OFFICIAL_NAME.fullmatch(name)), None)
-    return odd and f"{odd} is not an official name"
-
-
 def pixel_hash(pixels: np.ndarray) -> str:
     return hashlib.sha256(pixels.tobytes()).hexdigest()
 
 
 def _hash(values: Iterable) -> str:
     return hashlib.sha256(ascii(list(values)).encode()).hexdigest()
+
+
+def without_geometry(pipeline: Sequence) -> list:
+    """The pipeline for files that already have their final size. Any normalising step stays."""
+    return [step for step in pipeline if not _GEOMETRY.search(_name(step))]
+
+
+def after_loading(pipeline: Sequence) -> int:
+    """The number of steps up to the last that loads."""
+    return max((count for count, step in enumerate(pipeline, 1) if _name(step).startswith("Load")), default=0)
+
+
+def after_geometry(pipeline: Sequence) -> int:
+    """The number of steps until the image is loaded and has its final size."""
+    return max([after_loading(pipeline), *(n for n, step in enumerate(pipeline, 1) if _GEOMETRY.search(_name(step)))])
+
+
+def _name(step: Any) -> str:
+    return type_name(step).rpartition("/")[2]  # MMPretrain has torchvision's steps as "torchvision/Resize"

@@ -17,14 +17,7 @@ from torch import Tensor
 
 from mmseg_tapadl.benchmarks import corruption_grid
 from mmseg_tapadl.benchmarks.base import Benchmark, Records
-from mmseg_tapadl.benchmarks.classification.base import (
-    SECONDARY,
-    Classification,
-    mean_scores,
-    pixel_hash,
-    why_not_imagenet,
-)
-from mmseg_tapadl.benchmarks.classification.pipelines import after_geometry
+from mmseg_tapadl.benchmarks.classification.base import SECONDARY, Classification, after_geometry, pixel_hash
 from mmseg_tapadl.benchmarks.corruption_grid import CorruptedOnTheFly, CorruptionOptions
 from mmseg_tapadl.benchmarks.iou import percent
 from mmseg_tapadl.benchmarks.result import Breakdown, Result, labelled
@@ -98,7 +91,7 @@ class Clean(OneSet):
 
     def why_unofficial(self) -> str | None:
         if self.kind == "imagenet":
-            return why_not_imagenet(self.kind, self.classes, len(self.labels), map(str, self.sources))
+            return self.why_not_imagenet(map(str, self.sources))
         if _ARCHIVES.get(self.kind) == len(self.labels):
             return None
         return "it is not the whole test set of ImageNet or CIFAR"
@@ -120,9 +113,7 @@ class Corrupted(CorruptedOnTheFly, Clean):
         super().__init__(cfg, options)
         self.incomplete |= chosen != PROTOCOLS[protocol]
         self.use_corruptions(options, chosen, self.indices, "rgb")
-        self.settings["protocol"] = (
-            "common" if protocol == "imagenet-c" else protocol
-        )  # these are not ImageNet-C's pixels
+        self.settings["protocol"] = "common" if protocol == "imagenet-c" else protocol  # as the pixels differ
         self._cut = after_geometry(self.steps)
         self._last: tuple[int, dict] | None = None  # an image's index, and its state before the corruption
 
@@ -131,7 +122,7 @@ class Corrupted(CorruptedOnTheFly, Clean):
 
     @cached_property
     def _stamps(self) -> str:
-        """All sets read the same files."""
+        """The stamps of every set, as all read the same files."""
         return super().stamps("clean")
 
     def inputs(self, name: str, index: int) -> Tensor:
@@ -145,19 +136,17 @@ class Corrupted(CorruptedOnTheFly, Clean):
         # Files are decoded as BGR, but the archives that MMPretrain keeps in memory, such as CIFAR's, are RGB.
         key, bgr = (source, np.s_[:]) if isinstance(source, str) else (pixel_hash(source), np.s_[::-1])
         image = self.corrupt(name, key, image[..., bgr])[..., bgr]
-        return self.finish(dict(self._last[1], img=np.ascontiguousarray(image)), self.steps[self._cut :])[None]
+        return self.transform(dict(self._last[1], img=np.ascontiguousarray(image)), self.steps[self._cut :])[None]
 
     def summarise(self, records: Records) -> Result:
-        result = self.new_result(
-            records, f", {self.split}, corrupted on the fly ({self.settings['protocol']} protocol)"
-        )
+        protocol = self.settings["protocol"]
+        result = self.new_result(records, f", {self.split}, corrupted on the fly ({protocol} protocol)")
         result.settings["generated"] = True
         by_set = self.resampled(records, "right")
         clean, mean = by_set.pop("clean"), protocol_mean(by_set)
-        rows = corruption_grid.by_corruption(self.chosen, result.sets, "top1", mean_scores)
+        rows = corruption_grid.by_corruption(result, self.chosen, "top1", self.mean_scores)
         result.scores = labelled(dict(top1=mean, clean_top1=clean, retention=percent(mean, clean)))
-        result.secondary = labelled(mean_scores(list(rows.values()), SECONDARY))
-        result.details["corruptions"] = rows
+        result.secondary = labelled(self.mean_scores(list(rows.values()), SECONDARY))
         corruption_grid.present(result, corruption_means(by_set))
         return result
 

@@ -13,9 +13,8 @@ from mmengine.config import Config
 from torch import Tensor
 
 from mmseg_tapadl.benchmarks.base import Benchmark
-from mmseg_tapadl.benchmarks.classification.base import Classification, why_not_imagenet
+from mmseg_tapadl.benchmarks.classification.base import Classification, after_loading
 from mmseg_tapadl.benchmarks.classification.clean import OneSet
-from mmseg_tapadl.benchmarks.classification.pipelines import after_loading
 from mmseg_tapadl.config import type_name
 from mmseg_tapadl.datasets.class_lists import SUFFIXES, some
 from mmseg_tapadl.datasets.configure import dataset_to_score, leaves
@@ -101,7 +100,7 @@ class WordNetFolders(Classification):
     def unresized(self, state: dict) -> Tensor:
         """The steps after loading, for a frame that must keep its size."""
         size = np.shape(state["img"])[:2]
-        inputs = self.finish(state, self.steps[after_loading(self.steps) :])
+        inputs = self.transform(state, self.steps[after_loading(self.steps) :])
         if inputs.shape[1:] != size:
             raise InputError(f"{self.title} is never resized, but a step of the test pipeline does that. Remove it.")
         return inputs
@@ -120,7 +119,7 @@ class _TwoHundredClasses(WordNetFolders, OneSet):
         self.use_folders({self.kind: folder}, self.test_pipeline, self.kind)
 
     def why_unofficial(self) -> str | None:
-        return why_not_imagenet(self.kind, self.classes, len(self.labels))
+        return self.why_not_imagenet()
 
 
 class ImageNetA(_TwoHundredClasses):

@@ -9,9 +9,8 @@ from torch import Tensor
 
 from mmseg_tapadl.benchmarks import corruption_grid
 from mmseg_tapadl.benchmarks.base import Records
-from mmseg_tapadl.benchmarks.classification.base import SECONDARY, mean_scores, why_not_imagenet
+from mmseg_tapadl.benchmarks.classification.base import SECONDARY, after_loading, without_geometry
 from mmseg_tapadl.benchmarks.classification.imagenet import SIZE, WordNetFolders
-from mmseg_tapadl.benchmarks.classification.pipelines import after_loading, without_geometry
 from mmseg_tapadl.benchmarks.corruption_grid import CORRUPTION_SETTINGS, CorruptionOptions
 from mmseg_tapadl.benchmarks.result import Result, labelled
 from mmseg_tapadl.corruptions import PROTOCOLS, choose_sets
@@ -70,7 +69,7 @@ class ImageNetC(WordNetFolders):
 
     def why_unofficial(self) -> str | None:
         names = (file for files in {id(files): files for files in self.files.values()}.values() for file in files)
-        if reason := why_not_imagenet(self.kind, self.classes, len(self.labels), names):
+        if reason := self.why_not_imagenet(names):
             return reason
         for path in (self.source(name, index) for name in self.sets for index in evenly_spaced(len(self.labels), 16)):
             if (size := photo_size(path)) != SIZE:
@@ -81,12 +80,11 @@ class ImageNetC(WordNetFolders):
         result, whole = self.new_result(records), PROTOCOLS["imagenet-c"]
         parts = corruption_means(self.resampled(records, "right"))
         errors = {name: (100 - parts[name]) / ALEXNET[name] for name in whole if self.counted.get(name) == whole[name]}
-        rows = corruption_grid.by_corruption(self.chosen, result.sets, "top1", mean_scores)
+        rows = corruption_grid.by_corruption(result, self.chosen, "top1", self.mean_scores)
         for name, row in rows.items():
             row["CE"] = float(errors[name][0]) if name in errors else None
         scores = dict(mCE=np.mean(list(errors.values()), axis=0)) if self.counted == whole else {}
         result.scores = labelled(dict(scores, top1=np.mean([parts[name] for name in self.counted], axis=0)))
-        result.secondary = labelled(mean_scores([rows[name] for name in self.counted], SECONDARY))
-        result.details["corruptions"] = rows
+        result.secondary = labelled(self.mean_scores([rows[name] for name in self.counted], SECONDARY))
         corruption_grid.present(result, parts)
         return result

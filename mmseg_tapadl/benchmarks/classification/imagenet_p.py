@@ -12,9 +12,8 @@ from mmengine.config import Config
 from torch import Tensor
 
 from mmseg_tapadl.benchmarks.base import Record, Records
-from mmseg_tapadl.benchmarks.classification.base import why_not_imagenet
+from mmseg_tapadl.benchmarks.classification.base import without_geometry
 from mmseg_tapadl.benchmarks.classification.imagenet import SIZE, WordNetFolders
-from mmseg_tapadl.benchmarks.classification.pipelines import without_geometry
 from mmseg_tapadl.benchmarks.options import option
 from mmseg_tapadl.benchmarks.result import Breakdown, Result, labelled
 from mmseg_tapadl.datasets.search import evenly_spaced
@@ -66,11 +65,11 @@ class ImageNetP(WordNetFolders):
         videos = self.logits(model, name, items).argmax(1).split([len(frames) for frames, _ in items])
         return [dict(flips=np.array(flip_probability(classes.numpy(), name))) for classes in videos]
 
-    def scores(self, record: Record) -> dict[str, Any]:
+    def set_scores(self, record: Record) -> dict[str, Any]:
         return dict(FP=100 * float(record["flips"].mean()), images=len(record["flips"]))
 
     def why_unofficial(self) -> str | None:
-        if reason := why_not_imagenet(self.kind, self.classes, len(self.labels)):
+        if reason := self.why_not_imagenet():
             return reason
         for name in self.sets:
             expected = (41 if name == "translate" else _FRAMES, *SIZE)
@@ -99,7 +98,7 @@ def present(result: Result, parts: Mapping[str, Any]) -> None:
 
 
 def flip_probability(classes: np.ndarray, perturbation: str) -> float:
-    """Noisy frames are independent draws, so each is compared with the first. Any other is, with the one before."""
+    """The share of frames whose class differs from the one before. Noise is drawn anew, so it takes the first."""
     before = classes[0] if perturbation.endswith("noise") else classes[:-1]
     return float((classes[1:] != before).mean())
 

@@ -1,9 +1,9 @@
-"""Any data set under adversarial attacks."""
+"""Any data set under adversarial attacks: which attacks make up a score, and each image's worst case among them."""
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,23 +14,91 @@ from torch import Tensor
 
 from mmseg_tapadl.attacks import Attack
 from mmseg_tapadl.attacks.ball import NORMS
+from mmseg_tapadl.attacks.run import SEA_RUNS
 from mmseg_tapadl.attacks.target import Target
 from mmseg_tapadl.benchmarks.base import Record, Records
 from mmseg_tapadl.benchmarks.intervals import resampled_sums
 from mmseg_tapadl.benchmarks.iou import class_iou, defined_mean, mean_iou, pixel_accuracy
 from mmseg_tapadl.benchmarks.options import option
 from mmseg_tapadl.benchmarks.result import Breakdown, Curves, Result, labelled
-from mmseg_tapadl.benchmarks.segmentation.attack_protocols import PROTOCOLS, attacks_of, choose_protocol, worst_case
 from mmseg_tapadl.benchmarks.segmentation.base import Item, Segmentation
 from mmseg_tapadl.corruptions.apply import image_seed
 from mmseg_tapadl.datasets.images import IGNORE
-from mmseg_tapadl.errors import InputError
+from mmseg_tapadl.errors import InputError, check_choice
 from mmseg_tapadl.inference import Predictor
 from mmseg_tapadl.inference.prediction import resized
 from mmseg_tapadl.inference.views import View, other_step
 
 _SETTINGS = ("seed", "norm", "steps", "step_size")
 _FORWARD = 0.4  # a forward pass's share of the time of one with its backward pass
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """Attacks and radii. `radii` are in grey levels, of which a pixel has 255, and `step_size` for pixels from 0 to 1.
+
+    Without `steps`, each attack takes its own number.
+    """
+
+    attacks: Sequence[str]
+    radii: Sequence[float]
+    step_size: float | None = None
+    steps: int | None = None
+
+
+_THREE = ("pgd", "segpgd", "cospgd")
+_LEAST = 0.1  # grey levels, for the largest radius. Any less was meant for pixels from 0 to 1
+PROTOCOLS = {
+    "curve": dict(linf=Protocol(_THREE, (0.25, 0.5, 1, 2, 4, 8)), l2=Protocol(_THREE, (16, 32, 64, 128, 256, 512))),
+    "semsegbench": dict(linf=Protocol(_THREE, (8,), 0.01), l2=Protocol(_THREE, (64,), 0.1)),
+    "sea": dict(linf=Protocol(SEA_RUNS, (8,))),
+}
+
+
+def choose_protocol(options: "Adversarial.Options") -> Protocol:
+    """The named protocol, with any given attacks, radii and steps in place of its own."""
+    check_choice(f"For the protocol {options.protocol}, --norm", options.norm, PROTOCOLS[options.protocol])
+    own = PROTOCOLS[options.protocol][options.norm]
+    attacks, radii = options.attacks or own.attacks, options.radii or own.radii
+    if not all(0 <= radius <= (255 if options.norm == "linf" else 1e6) for radius in radii):
+        raise InputError(f"--radii takes grey levels from 0 to 255, such as 0.5 2 8, and not {list(radii)}.")
+    if 0 < (most := max(radii)) < _LEAST:
+        raise InputError(f"--radii is in grey levels, so write 8 for 8 / 255. A radius of {most:g} changes nothing.")
+    runs = dict.fromkeys(run for each in attacks for run in (SEA_RUNS if each == "sea" else [each]))
+    radii = tuple(sorted({float(f"{radius:g}") for radius in radii}))  # as they stand in the sets' names
+    attacks = own.attacks if runs.keys() == set(own.attacks) else tuple(runs)
+    return Protocol(attacks, radii, own.step_size, options.steps)
+
+
+def attacks_of(protocol: Protocol, norm: str) -> dict[str, Attack]:
+    """`<attack>/<radius>`, which is a set's name -> the attack, with its number of steps filled in."""
+    found = {}
+    for radius in protocol.radii:
+        for method in protocol.attacks:
+            step_size = None if method in SEA_RUNS else protocol.step_size
+            attack = Attack(method, radius / 255, protocol.steps, norm, step_size)
+            found[f"{method}/{radius:g}"] = replace(attack, steps=attack.steps_taken)
+    return found
+
+
+def worst_case(counts: np.ndarray) -> np.ndarray:
+    """(attacks, images, 3, classes) -> for each image the attack that leaves the whole set's mIoU lowest.
+
+    This is SEA's greedy search. It starts from the strongest single attack, so it never ends above any.
+    """
+    images = counts.shape[1]
+    start = int(np.nan_to_num(mean_iou(counts.sum(1)), nan=np.inf).argmin())
+    chosen, total, order = np.full(images, start), counts[start].sum(0), np.random.RandomState(0)
+    for _ in range(1000):
+        before = mean_iou(total)
+        for image in order.permutation(images):
+            totals = total - counts[chosen[image], image] + counts[:, image]
+            scores = mean_iou(totals)
+            if scores[best := scores.argmin()] < scores[chosen[image]]:
+                chosen[image], total = best, totals[best]
+        if not before - mean_iou(total) > 1e-4:
+            break
+    return chosen
 
 
 class Adversarial(Segmentation):
@@ -54,7 +122,7 @@ class Adversarial(Segmentation):
     costly = changes_images = True
 
     def __init__(self, cfg: Config, options: Options) -> None:
-        self.chosen = choose_protocol(options.protocol, options.norm, options.attacks, options.radii, options.steps)
+        self.chosen = choose_protocol(options)
         self.attacks = attacks_of(self.chosen, options.norm)
         super().__init__(cfg, options)
         step = next(filter(None, map(other_step, self.samples.pipelines)), None)
@@ -78,10 +146,9 @@ class Adversarial(Segmentation):
     def seconds(self, model: Predictor, counts: Mapping[str, int]) -> float:
         item, start = self.load("clean", 0), time.perf_counter()
         self._attacked(model, Attack("pgd", 1 / 255, steps=2), item, 0).cpu()
+        one_pass = (time.perf_counter() - start) / 2
         passes = {name: max(1, attack.passes) for name, attack in self.attacks.items()}
-        return (
-            (time.perf_counter() - start) / 2 * sum((passes.get(name, 0) + _FORWARD) * n for name, n in counts.items())
-        )
+        return one_pass * sum((passes.get(name, 0) + _FORWARD) * count for name, count in counts.items())
 
     def score(self, model: Predictor, name: str, items: list) -> list[Record]:
         if attack := self.attacks.get(name):
@@ -125,7 +192,7 @@ class Adversarial(Segmentation):
             )
         result.details["radii"] = radii
         by_radius = {f"radius {radius}": mean_iou(resampled_sums(counts)) for radius, counts in worst.items()}
-        by_set = {name: mean_iou(resampled_sums(records(name)["counts"])) for name in self.sets}
+        by_set = {name: self.resampled(name, records(name)["counts"]) for name in self.sets}
         scores = dict(mIoU=np.mean(list(by_radius.values()), 0), clean_mIoU=by_set.pop("clean"))
         if protocol == "semsegbench":
             scores = dict(ReM=np.min(list(by_set.values()), 0), **scores)
@@ -156,7 +223,7 @@ def present(result: Result, parts: Mapping[str, Any]) -> None:
         for radius, row in radii.items()
     }
     clean, caption = result.scores["clean_mIoU"].value, "A radius is in grey levels, of which a pixel has 255."
-    result.curves.append(Curves("mIoU", "attack", "radius", columns, clean, caption))
+    result.curves.append(Curves("attack", columns, caption, metric="mIoU", step="radius", clean=clean))
     worst = {
         "worst-case mIoU": {f"radius {radius}": parts[f"radius {radius}"] for radius in radii},
         "worst-case accuracy": {f"radius {radius}": row["image_accuracy"] for radius, row in radii.items()},
@@ -170,7 +237,7 @@ def present(result: Result, parts: Mapping[str, Any]) -> None:
 
 @contextmanager
 def _one_thread(device: torch.device) -> Iterator[None]:
-    """A CPU's sums depend on its number of threads, and an attack blows up the last digit of a gradient."""
+    """Use one thread on a CPU, whose sums depend on their number. An attack blows up a gradient's last digit."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1 if device.type == "cpu" else threads)
     try:

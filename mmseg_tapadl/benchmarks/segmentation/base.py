@@ -1,19 +1,20 @@
-"""What the segmentation benchmarks share: loading, counting, and describing the data."""
+"""What the segmentation benchmarks share: loading, counting, keeping the worst images, and describing the data."""
 
 import hashlib
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
+import cv2
 import numpy as np
 import torch
 from mmengine.config import Config
 
 from mmseg_tapadl.benchmarks import confidence
 from mmseg_tapadl.benchmarks.base import Benchmark, Record, Records
+from mmseg_tapadl.benchmarks.intervals import resampled_sums
 from mmseg_tapadl.benchmarks.iou import class_iou, confusion, counts_of, defined_mean, mean_iou, percent, pixel_accuracy
 from mmseg_tapadl.benchmarks.result import Result, labelled
-from mmseg_tapadl.benchmarks.segmentation import worst
 from mmseg_tapadl.config import type_name
 from mmseg_tapadl.datasets.configure import dataset_to_score, leaves
 from mmseg_tapadl.datasets.images import IGNORE
@@ -29,6 +30,9 @@ from mmseg_tapadl.inference.views import View, finish
 SECONDARY = ("aAcc", *confidence.METRICS)
 _BATCH_PIXELS = 512 * 512  # images smaller than this share a forward pass
 _SUMMED = ("confusion", "levels")
+_WORST = 6  # images of lowest mIoU. Their masks are kept while a set is scored, so the model sees each image once
+_WORST_KEYS = ("worst", "worst_masks")
+_MASK_SIDE = 384  # such a mask is squeezed into this square, so that those of any shape stack
 
 
 class Item(NamedTuple):
@@ -49,7 +53,7 @@ class Segmentation(Benchmark):
     of its `worst` images.
     """
 
-    pooled: ClassVar[Sequence[str]] = (*_SUMMED, *worst.KEYS)
+    pooled: ClassVar[Sequence[str]] = (*_SUMMED, *_WORST_KEYS)
 
     def __init__(self, cfg: Config, options: Benchmark.Options, street_set: str = "") -> None:
         super().__init__(cfg, options)
@@ -113,11 +117,14 @@ class Segmentation(Benchmark):
             levels=confidence.confidence_histogram(*judged),
             checksum=np.array(item.checksum),
             confusion=matrix,
-            **worst.candidate(float(mean_iou(counts)), item.index, predicted),
+            worst=np.array([[mean_iou(counts), item.index]]),
+            worst_masks=cv2.resize(predicted, (_MASK_SIDE, _MASK_SIDE), interpolation=cv2.INTER_NEAREST_EXACT)[None],
         )
 
     def pool(self, first: Record, second: Record) -> Record:
-        return worst.keep_lowest(first, second) | {key: first[key] + second[key] for key in _SUMMED}
+        both = {key: np.concatenate([first[key], second[key]]) for key in _WORST_KEYS}
+        lowest = np.lexsort(both["worst"].T[::-1])[:_WORST]  # NaN, of an image without labels, goes last
+        return {key: rows[lowest] for key, rows in both.items()} | {key: first[key] + second[key] for key in _SUMMED}
 
     def image_files(self, whole_split: bool = False) -> Sequence[str]:
         return [info["img_path"] for info in (self.samples.every_info if whole_split else self.samples.infos)]
@@ -146,42 +153,39 @@ class Segmentation(Benchmark):
         samples, sets, label_counts, checksums, lowest = self.samples, {}, [], {}, {}
         for name in self.sets:
             record = records(name)
-            sets[name], checksums[name], lowest[name] = self.scores(record), digest(record["checksum"]), record["worst"]
+            sets[name], checksums[name], lowest[name] = (
+                self.set_scores(record),
+                digest(record["checksum"]),
+                record["worst"],
+            )
             label_counts.append(record["counts"][:, 1].copy())
         if all(np.isnan(scores["mIoU"]) for scores in sets.values()):
-            raise InputError(f"Every pixel of the labels in {samples.root} is ignored. Choose a split with labels.")
-        dataset = dict(
+            raise self.no_labels()
+        result = self.empty_result(
+            f"{samples.title}, {samples.split}{title}",
+            "segmentation",
+            len(samples) < len(samples.every_info) or samples.some_conditions,
+            sets,
             name=samples.kind,
             split=samples.split,
             root=samples.root,
             images=len(samples),
             total_images=len(samples.every_info),
             left_out=samples.left_out,
-            official=samples.unofficial is None,
             why_unofficial=samples.unofficial,
-            fingerprint=samples.photos_hash,
             labels=_summary(label_counts),
             label_pixels=digest(checksums),  # the same from any kind of label file
             classes=samples.classes,
             palette=samples.palette,
         )
-        chosen = worst.choose({name: lowest[name] for name in pictured or self.sets}, self.group)
-        worst_images = [
+        chosen = choose_worst({name: lowest[name] for name in pictured or self.sets}, self.group)
+        result.details["worst"] = [
             dict(set=name, mIoU=score, **self._pictured(name, index, records(name)["worst_masks"][row]))
             for score, name, index, row in chosen
         ]
-        return Result(
-            title=f"{samples.title}, {samples.split}{title}",
-            task="segmentation",
-            partial=len(samples) < len(samples.every_info) or samples.some_conditions,
-            protocol=self.settings.get("protocol"),
-            dataset=dataset,
-            settings=self.stored_settings(),
-            sets=sets,
-            details=dict(worst=worst_images),
-        )
+        return result
 
-    def scores(self, record: Record) -> dict[str, Any]:
+    def set_scores(self, record: Record) -> dict[str, Any]:
         """The scores of some images' stacked records."""
         counts = record["counts"].sum(0)
         return dict(
@@ -194,7 +198,7 @@ class Segmentation(Benchmark):
         )
 
     def mean_scores(self, parts: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-        """The mean of several `scores`, each over the parts that have it."""
+        """The mean of several `set_scores`, each over the parts that have it."""
         keys = ("mIoU", *SECONDARY)
         means = defined_mean(np.array([[*(part[key] for key in keys), *part["IoU"].values()] for part in parts]))
         return dict(zip(keys, means.tolist(), strict=False), IoU=self.by_class(means[len(keys) :]))
@@ -220,12 +224,25 @@ class Segmentation(Benchmark):
             photos=columns | {key: values.tolist() for key, values in by_image.items()},
         )
 
+    def among_all(self, name: str, values: np.ndarray, missing: float) -> np.ndarray:
+        """A set's rows among those of all images."""
+        rows = np.full((len(self.samples), *values.shape[1:]), missing, float)
+        rows[list(self.sets[name])] = values
+        return rows
+
+    def resampled(self, name: str, counts: np.ndarray) -> np.ndarray:
+        """The mIoU of a set's images, and then that on each resample of all images. NaN where one has none."""
+        return mean_iou(resampled_sums(self.among_all(name, counts, 0)))
+
+    def no_labels(self) -> InputError:
+        return InputError(f"Every pixel of the labels in {self.samples.root} is ignored. Choose a split with labels.")
+
     def by_class(self, values: np.ndarray) -> dict[str, float]:
         return dict(zip(self.samples.classes, values.tolist(), strict=True))
 
     def _pictured(self, name: str, index: int, mask: np.ndarray) -> dict[str, str]:
         item = self._worst_items.pop((name, index), None) or self.load(name, index, keep_image=True)._replace(views=[])
-        self._worst_items = dict([*self._worst_items.items(), ((name, index), item)][-3 * worst.COUNT :])
+        self._worst_items = dict([*self._worst_items.items(), ((name, index), item)][-3 * _WORST :])
         assert item.image is not None
         pictures = thumbnails(item.image, item.label.numpy(), mask, self.samples.palette)
         return dict(image=self.samples.infos[index]["name"], **pictures)
@@ -242,3 +259,19 @@ def cityscapes_for_acdc(cfg: Config) -> str:
 def _summary(label_counts: Iterable[np.ndarray]) -> str:
     """A hash of each set's (images, classes) counts of labelled pixels."""
     return hashlib.sha256(b"".join(counts.astype("<i8").tobytes() for counts in label_counts)).hexdigest()
+
+
+def choose_worst(worst: Mapping[str, np.ndarray], group: Callable[[str], str]) -> Iterator[tuple[float, str, int, int]]:
+    """The worst images as (score, set, index, row in the set's `worst`), each once and spread over the groups."""
+    candidates = sorted(
+        (score, name, int(index), row)
+        for name, rows in worst.items()
+        for row, (score, index) in enumerate(rows.tolist())
+        if np.isfinite(score)
+    )
+    most = -(-_WORST // max(1, len({group(name) for _, name, _, _ in candidates})))
+    groups: dict[int, str] = {}
+    for score, name, index, row in candidates:
+        if len(groups) < _WORST and index not in groups and list(groups.values()).count(group(name)) < most:
+            groups[index] = group(name)
+            yield score, name, index, row

@@ -25,8 +25,8 @@ class Clean(Segmentation):
     def __init__(self, cfg: Config, options: Benchmark.Options, street_set: str = "") -> None:
         super().__init__(cfg, options, street_set or cityscapes_for_acdc(cfg))
         self.sets = dict(self.samples.conditions) or dict(clean=range(len(self.samples)))
-        for name in self.sets.keys() & {"mIoU", "mean_mIoU"}:
-            raise InputError(f"{name} is the name of a score. Give that condition another name.")
+        if taken := self.sets.keys() & {"mIoU", "mean_mIoU"}:
+            raise InputError(f"{min(taken)} is the name of a score. Give that condition another name.")
 
     def per_image(self, records: Records, key: str) -> np.ndarray:
         """One array of the records, with a row for each image in the data set's order."""
@@ -38,14 +38,12 @@ class Clean(Segmentation):
         counts = self.per_image(records, "counts")
         result.scores = labelled(dict(mIoU=mean_iou(resampled_sums(counts))))
         pooled = {key: np.concatenate([record[key] for record in by_set]) for key in ("counts", "bins")}
-        overall = self.scores(dict(pooled, levels=np.sum([record["levels"] for record in by_set], 0)))
+        overall = self.set_scores(dict(pooled, levels=np.sum([record["levels"] for record in by_set], 0)))
         self.add_details(result, overall, by_set, mIoU=mean_iou(counts), aAcc=pixel_accuracy(counts))
         parts = {}
         if self.samples.conditions:
             unknown = UNKNOWN if self.samples.kind == "acdc" else None  # a flat folder of ACDC names no condition
-            for name, indices in self.sets.items():
-                own = np.isin(np.arange(len(counts)), indices)[:, None, None]
-                parts[name] = mean_iou(resampled_sums(counts * own))  # NaN where a resample lacks the condition
+            parts = {name: self.resampled(name, records(name)["counts"]) for name in self.sets}
             result.details["conditions"] = {name: result.sets[name]["mIoU"] for name in self.sets if name != unknown}
             if unknown not in self.sets:
                 result.scores |= labelled(dict(mean_mIoU=defined_mean(np.array(list(parts.values())))))

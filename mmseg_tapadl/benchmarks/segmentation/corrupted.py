@@ -12,7 +12,6 @@ from mmengine.config import Config
 from mmseg_tapadl.benchmarks import corruption_grid
 from mmseg_tapadl.benchmarks.base import Records
 from mmseg_tapadl.benchmarks.corruption_grid import CORRUPTION_SETTINGS, CorruptedOnTheFly, CorruptionOptions
-from mmseg_tapadl.benchmarks.intervals import resampled_sums
 from mmseg_tapadl.benchmarks.iou import class_iou, mean_iou, percent, pixel_accuracy
 from mmseg_tapadl.benchmarks.options import flag, option
 from mmseg_tapadl.benchmarks.result import Breakdown, Result, labelled
@@ -63,7 +62,7 @@ class Corrupted(CorruptedOnTheFly, Segmentation):
             self._open_copy(options.stored)
 
     def _open_copy(self, root: Path) -> None:
-        """A copy's seed and channel order are its own. Someone else's copy is known by its files."""
+        """Find a stored copy's files. Ours brings its seed and channel order, and another's is known by its files."""
         if manifest := read_manifest(root):
             check_sources(root, manifest, self.samples)
         for key in CORRUPTION_SETTINGS:
@@ -99,15 +98,15 @@ class Corrupted(CorruptedOnTheFly, Segmentation):
         result.settings |= self.origin
         result.partial |= self.chosen != PROTOCOLS[self.full_protocol]
         counts = {name: records(name)["counts"] for name in self.sets}
-        clean = self._resampled("clean", counts["clean"])
-        by_set = {name: self._resampled(name, counts[name]) for name in self.corrupted}
+        by_set = {name: self.resampled(name, own) for name, own in counts.items()}
+        clean = by_set.pop("clean")
         if self.quick:
             by_set = {name: self._estimate(name, own, counts["clean"], clean) for name, own in by_set.items()}
             for name, values in by_set.items():
                 result.sets[name] |= dict(mIoU=float(values[0]), own_mIoU=result.sets[name]["mIoU"])
 
         parts, mean = corruption_means(by_set), protocol_mean(by_set)
-        rows = corruption_grid.by_corruption(self.chosen, result.sets, "mIoU", self.mean_scores)
+        rows = corruption_grid.by_corruption(result, self.chosen, "mIoU", self.mean_scores)
         overall = self.mean_scores(list(rows.values()))
         kept = percent(mean, clean)
         scores = dict(mIoU=mean, clean_mIoU=clean)
@@ -123,13 +122,12 @@ class Corrupted(CorruptedOnTheFly, Segmentation):
         result.scores = labelled(scores)
         if self.quick:
             overall["IoU"] = self._estimated_iou(counts)
-            result.details["estimate"] = dict(
-                interval=[clean[0] * end / 100 for end in result.scores["retention"].interval]
-            )
+            ends = result.scores["retention"].interval
+            result.details["estimate"] = dict(interval=[clean[0] * end / 100 for end in ends])
 
         pixels = self.by_class(counts["clean"][:, 1].sum(0))
         drops = {name: iou - overall["IoU"][name] for name, iou in result.sets["clean"]["IoU"].items() if pixels[name]}
-        result.details.update(corruptions=rows, class_drops=dict(sorted(drops.items(), key=lambda pair: -pair[1])))
+        result.details["class_drops"] = dict(sorted(drops.items(), key=lambda pair: -pair[1]))
         self.add_details(
             result,
             overall,
@@ -141,27 +139,17 @@ class Corrupted(CorruptedOnTheFly, Segmentation):
         present(result, parts)
         return result
 
-    def _among_all(self, name: str, values: np.ndarray, missing: float) -> np.ndarray:
-        """A set's rows among those of all images."""
-        rows = np.full((len(self.samples), *values.shape[1:]), missing, float)
-        rows[list(self.sets[name])] = values
-        return rows
-
-    def _resampled(self, name: str, counts: np.ndarray) -> np.ndarray:
-        """The mIoU of a set's images, and then that on each resample of all images."""
-        return mean_iou(resampled_sums(self._among_all(name, counts, 0)))
-
     def _by_image(self, score: Callable[[np.ndarray], np.ndarray], counts: Mapping[str, np.ndarray]) -> np.ndarray:
-        return protocol_mean({name: self._among_all(name, score(counts[name]), np.nan) for name in self.corrupted})
+        return protocol_mean({name: self.among_all(name, score(counts[name]), np.nan) for name in self.corrupted})
 
     def _estimate(self, name: str, own: np.ndarray, clean_counts: np.ndarray, clean: np.ndarray) -> np.ndarray:
         """A quick set's resampled mIoU on all images, from that on its `own`."""
-        pair = np.array([own, self._resampled(name, clean_counts[list(self.sets[name])])])
+        pair = np.array([own, self.resampled(name, clean_counts[list(self.sets[name])])])
         own, own_clean = np.where(np.isnan(pair), pair[:, :1], pair)  # a resample may lack all images of a set
         return ratio_estimate(own, own_clean, clean)
 
     def _estimated_iou(self, counts: Mapping[str, np.ndarray]) -> dict[str, float]:
-        """Each class keeps the share of its clean IoU that it keeps on the quick sets' own images."""
+        """Each class's IoU on all images: the share of its clean IoU that it keeps on the quick sets' own images."""
         by_set = {}
         for name in self.corrupted:
             pair = np.array([counts[name].sum(0), counts["clean"][list(self.sets[name])].sum(0)])

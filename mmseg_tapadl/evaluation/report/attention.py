@@ -28,10 +28,9 @@ def attention_section(path: Path, title: str, photos: bool) -> Section:
             else:
                 blocks.append(Block(heading, caption, pictures=[Picture(_png(path, name), heading)], layout="wide"))
         if left_out:
-            blocks.append(
-                Block("Figures with images of the data", f"A report with --photos adds these: {'; '.join(left_out)}.")
-            )
-    return Section(title, [], [], blocks)
+            caption = f"A report with --photos adds these: {'; '.join(left_out)}."
+            blocks.append(Block("Figures with images of the data", caption))
+    return Section(title, blocks)
 
 
 def _checked(value: Any, kind: Any) -> Any:

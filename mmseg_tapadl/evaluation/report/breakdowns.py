@@ -1,7 +1,8 @@
 """A benchmark's breakdowns and curves, as plots and tables. A run that lacks a score gets a dash."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,9 @@ from mmseg_tapadl.benchmarks.iou import defined_mean
 from mmseg_tapadl.benchmarks.result import Breakdown, Curves, Score
 from mmseg_tapadl.evaluation.published import published_rows
 from mmseg_tapadl.evaluation.report import plots
-from mmseg_tapadl.evaluation.report.parts import Block, HeatMap, colour_scale, heat_cell
+from mmseg_tapadl.evaluation.report.parts import Block, HeatMap, heat_cell
 from mmseg_tapadl.evaluation.report.runs import Run
-from mmseg_tapadl.evaluation.report.table import Cell, Estimate, Table
+from mmseg_tapadl.evaluation.report.table import Cell, Mean, Table
 
 Rows = dict[str, list[Score]]  # a row's name -> its score in each run
 _MOST_ROWS = 20  # in a plot
@@ -28,8 +29,7 @@ def breakdowns(runs: Sequence[Run]) -> Iterator[Block]:
         if not (rows := _rows(found, metric)):
             continue
         has_intervals = any(len(score.resampled) > 1 for row in rows.values() for score in row)
-        published = published_rows(runs[0].entry) if has_intervals else []
-        quoted = {row["model"]: row[f"{first.axis}s"] for row in published if f"{first.axis}s" in row}
+        quoted = [row for row in published_rows(runs[0].entry) if has_intervals and f"{first.axis}s" in row]
         tables = [_table(first.title, first.axis, runs, rows, quoted)]
         tables += [_table(f"{name} by {first.axis}", first.axis, runs, _rows(found, name)) for name in others]
         shown, sentences = _worst(rows, first.lower_is_better), [first.caption]
@@ -44,12 +44,10 @@ def breakdowns(runs: Sequence[Run]) -> Iterator[Block]:
 
         if has_intervals and runs[1:]:
             rows = {name: [difference([score], row[:1]) for score in row[1:]] for name, row in rows.items()}
-            title, caption = (
-                f"Difference in {first.title}",
-                f"Each model minus {runs[0].label}, with paired 95% intervals.",
-            )
+            title = f"Difference in {first.title}"
+            caption = f"Each model minus {runs[0].label}, with paired 95% intervals."
             plot = plots.dots(runs[1:], {name: rows[name] for name in shown}, f"difference in {metric}, points")
-            yield plots.block(title, caption, runs[1:], plot, [_table(title, first.axis, runs[1:], rows, signed=True)])
+            yield plots.block(title, caption, runs[1:], plot, [_table(title, first.axis, runs[1:], rows)])
 
 
 def curves(runs: Sequence[Run]) -> Iterator[Block]:
@@ -70,15 +68,12 @@ def curves(runs: Sequence[Run]) -> Iterator[Block]:
         clean = [Score(each and each.clean) for each in found]
         top = _round_up(np.nanmax([0, *values.ravel(), *(score.value for score in clean)]), 10)
         widest = _round_up(np.nanmax([0, *np.abs(values - values[0]).ravel()]), 1)
-        maps = [
-            _heat_map(run.label, first, names, columns, own, (0, top)) for run, own in zip(runs, values, strict=True)
-        ]
-        maps += [
-            _heat_map(f"{run.label} − {runs[0].label}", first, names, columns, own - values[0], (-widest, widest))
-            for run, own in zip(runs[1:], values[1:], strict=True)
-        ]
+        heat_map = partial(_heat_map, first, names, columns)
+        maps = [heat_map(run.label, own, 0, top) for run, own in zip(runs, values, strict=True)]
+        for run, own in zip(runs[1:], values[1:], strict=True):
+            maps.append(heat_map(f"{run.label} − {runs[0].label}", own - values[0], -widest, widest))
         table_rows: list[list[Cell]] = [
-            [run.label, name, *map(Estimate.of, row), *means[len(steps) :], run.status]
+            [run.label, name, *row, *means[len(steps) :], run.status]
             for run, own, own_values in zip(runs, cells, values.tolist(), strict=True)
             for name, row, means in zip(names, own, own_values, strict=True)
         ]
@@ -103,7 +98,7 @@ def _by_title(by_run: Sequence[Sequence[Any]]) -> list[list[Any]]:
     return [[next((each for each in own if each.title == title), None) for own in by_run] for title in titles]
 
 
-def _rows(found: Iterable[Breakdown | Curves | None], column: str) -> Rows:
+def _rows(found: Iterable[Breakdown | None], column: str) -> Rows:
     """The rows of a column in which any run has a score."""
     by_run = [each.columns.get(column, {}) if each else {} for each in found]
     rows = {name: [own.get(name, _MISSING) for own in by_run] for cells in by_run for name in cells}
@@ -118,33 +113,17 @@ def _worst(rows: Rows, lower_is_better: bool) -> list[str]:
     return sorted(rows, key=means.__getitem__, reverse=lower_is_better)[:_MOST_ROWS]
 
 
-def _table(
-    title: str,
-    axis: str,
-    runs: Sequence[Run],
-    rows: Rows,
-    quoted: Mapping[str, Any] | None = None,
-    signed: bool = False,
-) -> Table:
-    """A column for each run, and for each published model in `quoted`."""
-    quoted = quoted or {}
+def _table(title: str, axis: str, runs: Sequence[Run], rows: Rows, quoted: Sequence[dict] = ()) -> Table:
+    """A column for each run, and for each published row in `quoted`."""
     columns = [run.label if run.status == "measured" else f"{run.label} ({run.status})" for run in runs]
-    columns += [f"{model} (published)" for model in quoted]
+    columns += [f"{own['model']} (published)" for own in quoted]
     cells: list[list[Cell]] = [
-        [
-            name,
-            *(Estimate.of(score, signed) for score in row),
-            *(Estimate(own[name], digits=1) for own in quoted.values()),
-        ]
-        for name, row in rows.items()
+        [name, *row, *(Mean(own[f"{axis}s"][name], digits=1) for own in quoted)] for name, row in rows.items()
     ]
     return Table(_file_name(title), _heading(title), [_heading(axis), *columns], cells)
 
 
-def _heat_map(
-    title: str, shown: Curves, names: Sequence[str], columns: Sequence[str], values: np.ndarray, ends: tuple[int, int]
-) -> HeatMap:
-    low, high = ends
+def _heat_map(shown: Curves, names: list, columns: list, title: str, values: Any, low: int, high: int) -> HeatMap:
     colours, sign, unit = (colormaps["RdBu"], "+", "points") if low else (colormaps["viridis"], "", "%")
 
     def cell(value: float) -> tuple[str, str, str]:
@@ -154,7 +133,7 @@ def _heat_map(
 
     rows = [(name, [cell(value) for value in row]) for name, row in zip(names, values, strict=True)]
     labels = str(low).replace("-", "−"), f"{high:{sign}d}"
-    return HeatMap(title, columns, rows, colour_scale(colours), labels, f"{shown.metric}, {unit}", shown.step)
+    return HeatMap(title, columns, rows, colours, labels, f"{shown.metric}, {unit}", shown.step)
 
 
 def _round_up(value: float, step: int) -> int:
@@ -162,7 +141,7 @@ def _round_up(value: float, step: int) -> int:
 
 
 def _heading(text: str) -> str:
-    """With a capital, unless its first word has its own, as mIoU does."""
+    """The text with a capital, unless its first word has its own, as mIoU does."""
     return text[:1].upper() + text[1:] if text.partition(" ")[0].islower() else text
 
 

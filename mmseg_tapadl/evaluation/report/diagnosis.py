@@ -8,11 +8,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from matplotlib import colormaps
 
+from mmseg_tapadl.benchmarks.result import Score
 from mmseg_tapadl.evaluation.report import plots
-from mmseg_tapadl.evaluation.report.parts import Block, HeatMap, Key, Picture, colour_scale, heat_cell
+from mmseg_tapadl.evaluation.report.parts import Block, HeatMap, Key, Picture, heat_cell
 from mmseg_tapadl.evaluation.report.runs import Run
-from mmseg_tapadl.evaluation.report.table import Cell, Estimate, Table
-from mmseg_tapadl.evaluation.results import picture
+from mmseg_tapadl.evaluation.report.table import Cell, Table
+from mmseg_tapadl.evaluation.results import PICTURES, picture
 
 _MOST_CLASSES = 40  # in a drawn matrix
 _WINS = 10
@@ -33,7 +34,7 @@ def reliability(runs: Sequence[Run]) -> Iterator[Block]:
 
 
 def confusion(runs: Sequence[Run]) -> Iterator[Block]:
-    """The files of all models are one table, so that a report on many writes no more files than one on few."""
+    """Each model's confusion matrix. All share one CSV file, so that a report on many models writes no more files."""
     if not (runs := [run for run in runs if run.entry.get("confusion")]):
         return
     classes = runs[0].entry["dataset"]["classes"]
@@ -74,7 +75,7 @@ def _matrix(run: Run, counts: np.ndarray) -> HeatMap:
     rows.append(("precision", [*(plain(run.entry["precision"][names[at]]) for at in shown), cell(None)]))
     title = f"The {len(shown)} most frequent of {len(present)} classes" if len(shown) < len(present) else ""
     columns = [*(names[at] for at in shown), "recall"]
-    return HeatMap(title, columns, rows, colour_scale(colours), ("0", "100"), "% of the label", "label ↓ predicted →")
+    return HeatMap(title, columns, rows, colours, ("0", "100"), "% of the label", "label ↓ predicted →")
 
 
 def by_image(runs: Sequence[Run]) -> Iterator[Block]:
@@ -96,11 +97,10 @@ def by_image(runs: Sequence[Run]) -> Iterator[Block]:
     if "mIoU" not in own or not others:
         yield Block("Scores by image", caption, sheets=sheets)
         return
-    for run in others:
+    for number, run in enumerate(others, 2):
         gains = np.array(run.entry["photos"]["mIoU"], float) - np.array(own["mIoU"], float)
         summary = f"{run.label} is ahead on {(gains > 0).sum()} images, and behind on {(gains < 0).sum()}."
-        tables = [_wins(run, first, gains, f"wins_{runs.index(run) + 1}")]
-        tables.append(_wins(first, run, -gains, f"losses_{runs.index(run) + 1}"))
+        tables = _wins(run, first, gains, f"wins_{number}"), _wins(first, run, -gains, f"losses_{number}")
         yield Block(
             f"Where {run.label} and {first.label} differ most",
             f"{summary} {caption}",
@@ -111,7 +111,7 @@ def by_image(runs: Sequence[Run]) -> Iterator[Block]:
 
 
 def _image_score(run: Run, key: str) -> str:
-    """The main score of one image needs its label only where a clean one stands beside it."""
+    """The heading of a score by image. The main one needs its label only where a clean one stands beside it."""
     score = (run.result.scores | run.result.secondary).get(key)
     return key if score is None or (key == "mIoU" and "clean_mIoU" not in run.entry["photos"]) else score.name
 
@@ -119,7 +119,7 @@ def _image_score(run: Run, key: str) -> str:
 def _wins(winner: Run, loser: Run, gains: np.ndarray, name: str) -> Table:
     ahead, behind = winner.entry["photos"], loser.entry["photos"]
     rows: list[list[Cell]] = [
-        [ahead["image"][at], ahead["mIoU"][at], behind["mIoU"][at], Estimate(float(gains[at]), signed=True)]
+        [ahead["image"][at], ahead["mIoU"][at], behind["mIoU"][at], Score(gains[at], signed=True)]
         for at in np.argsort(-gains, kind="stable")[:_WINS]
         if gains[at] > 0
     ]
@@ -127,22 +127,20 @@ def _wins(winner: Run, loser: Run, gains: np.ndarray, name: str) -> Table:
     return Table(name, title, [title, f"mIoU of {winner.label}", f"mIoU of {loser.label}", "Difference"], rows)
 
 
-def worst_images(runs: Sequence[Run], with_photos: bool) -> Iterator[Block]:
+def worst_images(runs: Sequence[Run], photos: bool) -> Iterator[Block]:
     for number, run in enumerate(runs, 1):
         if not (worst := run.entry.get("worst")):
             continue
         title, folded = f"Worst images of {run.label}", len(runs) > 2
         pictures = [
-            Picture(address, part, f"mIoU {row['mIoU']:.1f} on {row['set']}: {row['image']}")
-            for row in (worst if with_photos else ())
-            for part in ("photo", "label", "prediction")
-            if (address := picture(run.path.parent, row[part]))
+            Picture(found, part, f"mIoU {row['mIoU']:.1f} on {row['set']}: {row['image']}")
+            for row in (worst if photos else ())
+            for part in PICTURES
+            if (found := picture(run.path.parent, row[part]))
         ]
         if len(pictures) < 3 * len(worst):
             rows = [[row["image"], row["set"], row["mIoU"]] for row in worst]
-            caption = (
-                "Their pictures are not beside the result." if with_photos else "A report with --photos shows them."
-            )
+            caption = "Their pictures are not beside the result." if photos else "A report with --photos shows them."
             table = Table(f"worst_{number}", title, ["Image", "Set", "mIoU"], rows)
             yield Block(title, caption, tables=[table], folded=folded)
             continue

@@ -7,7 +7,8 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from mmseg_tapadl.evaluation.report.table import Cell, Estimate, Mean, Shown, Table, is_defined, one_line
+from mmseg_tapadl.benchmarks.result import Score
+from mmseg_tapadl.evaluation.report.table import Cell, Mean, Shown, Table, is_defined, one_line
 from mmseg_tapadl.text import grid
 
 SUFFIXES = ("md", "csv", "tex")
@@ -47,7 +48,7 @@ def as_markdown(table: Table) -> str:
 
 
 def as_csv(table: Table) -> str:
-    """Numbers are plain and unrounded. Each part of a cell, such as the end of an interval, has a column of its own."""
+    """CSV with unrounded numbers. Each part of a cell, such as the end of an interval, has a column of its own."""
     rows = [[_parts(cell) for cell in row] for row in table.rows]
     columns = [
         (at, end)
@@ -114,8 +115,9 @@ _ENDS = ("", "low", "high", "sd", "difference", "difference low", "difference hi
 
 
 def _parts(cell: Cell) -> dict[str, str | float | None]:
-    if isinstance(cell, Estimate):
-        return {"": cell.value, "low": cell.low, "high": cell.high}
+    if isinstance(cell, Score):
+        low, high = (end if is_defined(end) else None for end in cell.interval)
+        return {"": cell.value, "low": low, "high": high}
     if isinstance(cell, Mean):
         difference = {f"difference {end}".strip(): part for end, part in _parts(cell.difference).items()}
         return {"": cell.value, "sd": cell.deviation, **difference, "note": " ".join(cell.marks) or None}
@@ -159,7 +161,7 @@ def _latex(text: str) -> str:
 
 
 def _field(value: str | float | None) -> str | float | None:
-    """An apostrophe keeps a spreadsheet from running text as a formula, also one that splits fields at semicolons."""
+    """A CSV field. An apostrophe keeps a spreadsheet from running text as a formula, also after a semicolon."""
     if isinstance(value, str):
         return re.sub(r'(^|;)(?=[\s"]*[-+=@])', r"\1'", one_line(value))
     return value if is_defined(value) else None

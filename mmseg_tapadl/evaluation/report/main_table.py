@@ -8,16 +8,8 @@ from dataclasses import dataclass, field, replace
 from mmseg_tapadl.benchmarks.intervals import difference
 from mmseg_tapadl.benchmarks.result import Score
 from mmseg_tapadl.errors import InputError, check_choice
-from mmseg_tapadl.evaluation.report.runs import (
-    FEWEST_IMAGES,
-    Model,
-    Run,
-    Trial,
-    blaming,
-    comparable_models,
-    warnings_of,
-)
-from mmseg_tapadl.evaluation.report.table import Cell, Estimate, Mean, Table, is_defined, without_folders
+from mmseg_tapadl.evaluation.report.runs import FEWEST_IMAGES, Model, Run, blaming, warnings_of
+from mmseg_tapadl.evaluation.report.table import Cell, Mean, Table, is_defined, without_folders
 
 ServerScores = Mapping[str, Mapping[str, Sequence[float]]]  # benchmark -> model -> its score with each seed
 _SERVER = "From a test server, as entered by the user, and not measured here."
@@ -41,14 +33,11 @@ class Column:
             self.marks[model.label] = list(dict.fromkeys([*self.marks.get(model.label, ()), *marks]))
 
 
-def main_tables(
-    trials: Sequence[Trial], name: str, baselines: Sequence[str] = (), server: ServerScores | None = None
-) -> list[Table]:
-    """The table `name`, and `conditions` if there are any. Models on other data get `<name>_2` and so on.
+def main_tables(parts: Sequence[list[Model]], name: str, baselines: Sequence[str], server: ServerScores) -> list[Table]:
+    """The table `name`, and `conditions` if there are any, for each of the `comparable_models`: `<name>_2` and so on.
 
     Each model is compared with the last of the `baselines` above it. Without any, the first model is the baseline.
     """
-    parts, server = comparable_models(trials), server or {}
     labels = [model.label for models in parts for model in models]
     for label in baselines:
         check_choice("The baseline", label, labels)
@@ -58,9 +47,9 @@ def main_tables(
     for number, models in enumerate(parts, 1):
         with blaming([run for model in models for run in model.runs]):
             columns = [*score_columns(models), *_server_columns(models, server)]
-            made = [_with_facts(_table(name, "Models by benchmarks", models, columns, baselines), models)]
+            made = [_table(name, "Models by benchmarks", models, columns, baselines, *_facts(models))]
             if columns := score_columns(models, _conditions):
-                made.append(_table("conditions", "Models by conditions", models, columns, baselines))
+                made.append(_table("conditions", "Models by conditions", models, columns, baselines, {}, []))
         if len(parts) > 1:
             note = f"Table {number} of {len(parts)}. The others' models were scored on other data or in another way."
             end = f"_{number}" if number > 1 else ""
@@ -107,18 +96,17 @@ def _server_columns(models: Sequence[Model], server: ServerScores) -> list[Colum
 
 
 def _group(run: Run) -> str:
-    """What holds for a whole column stands in its heading, so that it survives in CSV and when the table is copied."""
-    labels = [each.label for each in run.caveats if each.label and each.of_the_data]
+    """A benchmark's heading. It holds the caveats of the whole column, so that they survive in CSV and in a copy."""
     name = run.key.replace("+protocol=quick", "")  # which the label `estimate` says
-    return f"{name} ({', '.join(labels)})" if labels else run.key
+    return f"{name} ({', '.join(run.data_labels)})" if run.data_labels else run.key
 
 
-def _table(name: str, title: str, models: Sequence[Model], columns: Sequence[Column], named: Sequence[str]) -> Table:
+def _table(
+    name: str, title: str, models: list[Model], columns: list[Column], named: Sequence[str], facts: dict, more: list
+) -> Table:
+    """`named` are the baselines. `facts` are further columns by name, which `more` notes explain."""
     baselines = _baselines(models, named)
     cells = [_cells(column, models, baselines) for column in columns]
-    rows: list[list[Cell]] = [
-        [model.label, len(model.scored), *own] for model, *own in zip(models, *cells, strict=True)
-    ]
     notes = [_SPREAD if any(len(model.scored) > 1 for model in models) else "Scores are percentages."]
     if any(cell.best for own in cells for cell in own):
         lower = dict.fromkeys(column.name for column in columns if column.lower_is_better)
@@ -128,11 +116,12 @@ def _table(name: str, title: str, models: Sequence[Model], columns: Sequence[Col
     shown, runs = {column.group for column in columns}, [run for model in models for run in model.runs]
     keys = dict.fromkeys(run.key for run in runs if _group(run) in shown)
     notes += [_data_note([run for run in runs if run.key == key]) for key in keys]
-    notes += _failure_notes(models)
-    names, groups = ["Model", "Seeds", *(c.name for c in columns)], ["", "", *(c.group for c in columns)]
-    table = Table(name, title, names, rows, notes, groups=groups)
-    statuses = [model.status for model in models]
-    return _extended(table, "Status", statuses) if any(statuses) else table
+    if any(model.status for model in models):
+        facts = dict(facts, Status=[model.status for model in models])
+    rows = [[model.label, len(model.scored), *own] for model, *own in zip(models, *cells, *facts.values(), strict=True)]
+    names = ["Model", "Seeds", *(column.name for column in columns), *facts]
+    groups = ["", "", *(column.group for column in columns), *("" for _ in facts)]
+    return Table(name, title, names, rows, [*notes, *_failure_notes(models), *more], groups=groups)
 
 
 def _baselines(models: Sequence[Model], named: Sequence[str]) -> dict[str, str]:
@@ -157,7 +146,7 @@ def _cells(column: Column, models: Sequence[Model], baselines: Mapping[str, str]
         marks, other = list(column.marks[model.label]), column.seeds.get(baselines.get(model.label, ""))
         if len(seeds) != len(model.scored):
             marks.append(f"From {len(seeds)} seed{'s' if len(seeds) > 1 else ''}.")
-        gain = Estimate.of(difference(seeds, other), signed=True) if other else None
+        gain = difference(seeds, other) if other else None
         cells.append(replace(_mean([seed.value for seed in seeds]), difference=gain, marks=marks))
     # The seeds that survived would flatter a model. Values that print alike are equally good.
     rivals = {at: round(cell.value, 2) for at, cell in enumerate(cells) if cell.value is not None}
@@ -176,15 +165,13 @@ def _difference_note(models: Sequence[Model], baselines: Mapping[str, str]) -> s
     source = names[0] if len(names) == 1 else f"the last of {' and '.join(names)} above it"
     covers = "the images, but not over seeds" if counts == {1} else "the images and the seeds"
     note = f"With each score stands its difference from {source}, and the 95% interval of that over {covers}."
-    return (
-        f"{note} Where either model has one seed, it covers the images only."
-        if 1 in counts and len(counts) > 1
-        else note
-    )
+    if 1 in counts and len(counts) > 1:
+        note += " Where either model has one seed, it covers the images only."
+    return note
 
 
 def _failure_notes(models: Sequence[Model]) -> list[str]:
-    """Only the first sentence of a reason. The sweep has printed all of it."""
+    """A note for each failure, with the first sentence of its reason. The sweep has printed all of it."""
     seeds: dict[tuple[str, str], list[str]] = {}
     for model in models:
         for trial in model.trials:
@@ -202,35 +189,21 @@ def _data_note(runs: Sequence[Run]) -> str:
     return " ".join(sentences)
 
 
-def _with_facts(table: Table, models: Sequence[Model]) -> Table:
-    """With each model's cost, its total batch if these differ, and its `extras`."""
+def _facts(models: Sequence[Model]) -> tuple[dict[str, Sequence[Cell]], list[str]]:
+    """The columns of each model's cost, of its total batch if these differ, and of its `extras`, with their notes."""
+    columns: dict[str, Sequence[Cell]] = {}
     costs: list[dict] = [model.runs[0].entry["model"] if model.runs else {} for model in models]
     for key, name, unit in ("parameters", "Params (M)", 1e6), ("multiply_adds", "FLOPs (G)", 1e9):
         values = [cost[key] / unit if cost.get(key) else None for cost in costs]
         if known := [value for value in values if value]:
-            table = _extended(table, name, [Mean(value, digits=3 if min(known) < 1 else 1) for value in values])
-    shapes = {" × ".join(map(str, cost["input_shape"][1:])): None for cost in costs if cost.get("multiply_adds")}
-    if shapes:
-        note = f"FLOPs are the multiply-adds of one pass on {' or '.join(shapes)} pixels."
-        if len(shapes) > 1:
-            sizes = [" × ".join(map(str, (cost.get("input_shape") or ())[1:])) for cost in costs]
-            table = _extended(table, "Input", sizes)
-        table = replace(table, notes=[*table.notes, note])
+            columns[name] = [Mean(value, digits=3 if min(known) < 1 else 1) for value in values]
+    sizes = [" × ".join(map(str, (cost.get("input_shape") or ())[1:])) for cost in costs]
+    counted = {size: None for size, cost in zip(sizes, costs, strict=True) if cost.get("multiply_adds")}
+    if len(counted) > 1:
+        columns["Input"] = sizes
     batches = [model.scored[0].training.get("total_batch") if model.scored else None for model in models]
     if len(set(batches) - {None}) > 1:
-        table = _extended(table, "Total batch", batches)
-    for name in dict.fromkeys(name for model in models for trial in model.scored for name in trial.extras):
-        seeds = ([trial.extras[name] for trial in model.scored if name in trial.extras] for model in models)
-        table = _extended(table, name, [_mean(values, digits=3) for values in seeds])
-    return table
-
-
-def _extended(table: Table, name: str, cells: Sequence[Cell]) -> Table:
-    """With one more column at the end, or before the status."""
-    at = len(table.columns) - (table.columns[-1] == "Status" and not table.groups[-1])
-    return replace(
-        table,
-        columns=[*table.columns[:at], name, *table.columns[at:]],
-        groups=[*table.groups[:at], "", *table.groups[at:]],
-        rows=[[*row[:at], cell, *row[at:]] for row, cell in zip(table.rows, cells, strict=True)],
-    )
+        columns["Total batch"] = batches
+    for name in dict.fromkeys(name for model in models for name in model.extras):
+        columns[name] = [_mean(model.extras.get(name, ()), digits=3) for model in models]
+    return columns, [f"FLOPs are the multiply-adds of one pass on {' or '.join(counted)} pixels."] if counted else []

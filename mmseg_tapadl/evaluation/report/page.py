@@ -60,10 +60,11 @@ def write_report(
     work = {"the results": {str(path.resolve()) for path in (*scores, *analyses)}}
     folder = OutputFolder(tables_folder(out), "report", work, overwrite=overwrite)
     check_output_file(out, overwrite or (folder.continues and out.is_file() and _FOOTER in out.read_bytes()))
-    models = [model for part in comparable_models(trials) for model in part]
+    parts = comparable_models(trials)
+    models = [model for part in parts for model in part]
     baselines = baselines or [model.label for model in models if model.name in sweep_baselines]
-    main = main_tables(trials, "main", baselines, server_scores)
-    overview = Section("", [], [], [Block(table.title, tables=[table]) for table in main])
+    main = main_tables(parts, "main", baselines, server_scores or {})
+    overview = Section("", [Block(table.title, tables=[table]) for table in main])
 
     models.sort(key=lambda model: model.label not in baselines)
     groups = comparable_runs([run for model in models for run in model.runs])
@@ -92,9 +93,7 @@ def tables_folder(out: Path) -> Path:
     return out.with_name(f"{out.stem}_tables")
 
 
-def find_sources(
-    results: Sequence[str | Path], attention: Sequence[str | Path]
-) -> tuple[list[Path], list[Path], list[str]]:
+def find_sources(results: Sequence, attention: Sequence) -> tuple[list[Path], list[Path], list[str]]:
     """The results.json and attention.json files that the user's paths stand for, and the baselines of their sweeps."""
     if isinstance(results, str) or isinstance(attention, str):
         raise InputError("`results` and `attention` are lists of paths. Put a single path in brackets.")
@@ -142,7 +141,7 @@ def _owner(path: Path) -> Path:
 
 
 def _standalone(table: Table, section: Section, number: int) -> Table:
-    """Away from the page, a table has to name its data and settings itself. The main ones, in section 0, do."""
+    """A table that names its data and settings, as it must away from the page. The main ones, in section 0, do."""
     if not number:
         return table
     facts = [f"{', '.join(section.facts)}."] if section.facts else []

@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.colors import Colormap, to_hex
@@ -10,15 +10,13 @@ from matplotlib.colors import Colormap, to_hex
 from mmseg_tapadl.evaluation.report.table import Table
 
 
-@dataclass(frozen=True)
-class Picture:
+class Picture(NamedTuple):
     address: str
     title: str
     caption: str = ""
 
 
-@dataclass(frozen=True)
-class Key:
+class Key(NamedTuple):
     """One entry of a legend."""
 
     symbol: str
@@ -26,21 +24,23 @@ class Key:
     label: str
 
 
-@dataclass(frozen=True)
-class HeatMap:
+class HeatMap(NamedTuple):
     """Each row is a name and its cells, as (text, background colour, text colour)."""
 
     title: str
     columns: Sequence[str]
     rows: Sequence[tuple[str, Sequence[tuple[str, str, str]]]]
-    scale: Sequence[str]  # colours from the lower end to the upper
+    colours: Colormap
     ends: tuple[str, str]
     unit: str
     corner: str  # says what the columns are
 
+    @property
+    def scale(self) -> list[str]:
+        return [to_hex(colour) for colour in self.colours(np.linspace(0, 1, 11))]
 
-@dataclass(frozen=True)
-class Block:
+
+class Block(NamedTuple):
     """A heading and what stands below it. `layout` is the style sheet's class for the pictures.
 
     `sheets` are too long for the page, and are written as CSV only.
@@ -58,21 +58,16 @@ class Block:
     folded: bool = False
 
 
-@dataclass(frozen=True)
-class Section:
+class Section(NamedTuple):
     title: str
-    facts: Sequence[str]
-    warnings: Sequence[str]
     blocks: Sequence[Block]
+    facts: Sequence[str] = ()
+    warnings: Sequence[str] = ()
 
 
 def heat_cell(text: str, colour: tuple[float, float, float, float]) -> tuple[str, str, str]:
     luminance = np.dot(np.power(colour[:3], 2.2), (0.2126, 0.7152, 0.0722))
     return text, to_hex(colour), "#000" if luminance > 0.18 else "#fff"
-
-
-def colour_scale(colours: Colormap) -> list[str]:
-    return [to_hex(colour) for colour in colours(np.linspace(0, 1, 11))]
 
 
 def address(content: bytes, kind: str) -> str:

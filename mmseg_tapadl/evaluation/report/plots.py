@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from mmseg_tapadl.benchmarks.result import Score
 from mmseg_tapadl.evaluation.report.parts import Block, Key, Picture, address
@@ -61,7 +61,6 @@ def dots(runs: Sequence[Run], rows: Mapping[str, Sequence[Score]], axis: str) ->
             axes.axhspan(row - 0.5, row + 0.5, color="#f4f6f8", linewidth=0, zorder=0)
         axes.set_yticks(range(len(rows)), [_shortened(name) for name in rows])
         axes.set(ylim=(len(rows) - 0.5, -0.5), xlabel=one_line(axis))
-        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         axes.yaxis.grid(False)
         axes.spines.left.set_visible(False)
         return _picture(axes, axis)
@@ -81,7 +80,6 @@ def curves(
         axes.set_xticks(range(len(steps)), map(one_line, steps), fontsize=9 if len("".join(steps)) < 14 else 6.5)
         axes.set(xlim=(-0.3, len(steps) - 0.7), ylim=(0, top), xlabel=one_line(step), ylabel=one_line(axis))
         axes.set_title(_shortened(title))
-        axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
         return _picture(axes, f"{title}: {axis} by {step}")
 
 
@@ -104,14 +102,13 @@ def progress(runs: Sequence[Run], title: str, lines: Sequence[Mapping[int, float
         for run, line in zip(runs, lines, strict=True):
             axes.plot(list(line), list(line.values()), markersize=3.5, markevery=max(1, len(line) // 5), **_mark(run))
         axes.set(xlabel="step", title=_shortened(title, 40))
-        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], integer=True))
-        axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        axes.locator_params("x", integer=True)
         axes.yaxis.set_major_formatter("{x:.4g}")
         return _picture(axes, f"{title} by step")
 
 
 def against_cost(runs: Sequence[Run], costs: Sequence[float], scores: Sequence[Score], axis: str) -> Picture:
-    """`costs` are in billions of multiply-adds."""
+    """Each run's score against its cost, in billions of multiply-adds."""
     with _axes(_WIDTH, 3) as axes:
         for run, cost, score in zip(runs, costs, scores, strict=True):
             axes.vlines(cost, score.interval[0], score.interval[1], color=_mark(run)["color"])
@@ -123,7 +120,6 @@ def against_cost(runs: Sequence[Run], costs: Sequence[float], scores: Sequence[S
             axes.xaxis.set_minor_formatter(NullFormatter())
         else:
             axes.set_xlim(0, 1.15 * max(costs))
-            axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         axes.set(xlabel="multiply-adds, billions", ylabel=one_line(axis))
         return _picture(axes, f"{axis} against multiply-adds")
 
@@ -131,7 +127,9 @@ def against_cost(runs: Sequence[Run], costs: Sequence[float], scores: Sequence[S
 @contextmanager
 def _axes(width: float, height: float, layout: Literal["constrained"] | None = "constrained") -> Iterator[Axes]:
     with figure_style(_STYLE):
-        yield Figure((width, height), layout=layout).add_subplot()
+        axes = Figure((width, height), layout=layout).add_subplot()
+        axes.locator_params(nbins=5 if width == _WIDTH else 4, steps=[1, 2, 5, 10])
+        yield axes
 
 
 def _picture(axes: Axes, title: str) -> Picture:
@@ -145,6 +143,6 @@ def _mark(run: Run) -> dict:
 
 
 def _shortened(name: str, most: int = 24) -> str:
-    """The tables have the whole name."""
+    """A name that fits a plot. The tables have the whole of it."""
     name = one_line(name)
     return name if len(name) <= most else f"{name[: most - 9]}…{name[-8:]}"

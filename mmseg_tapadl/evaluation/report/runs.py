@@ -51,8 +51,13 @@ class Run:
 
     @property
     def status(self) -> str:
-        """Goes into each row with this run's scores, so that it survives when the row is copied."""
+        """The labels of its caveats. They stand in each row of its scores, so that they survive in a copy."""
         return ", ".join(dict.fromkeys(["measured", *(each.label for each in self.caveats if each.label)]))
+
+    @property
+    def data_labels(self) -> list[str]:
+        """The short forms of the caveats that hold for every model."""
+        return [each.label for each in self.caveats if each.label and each.of_the_data]
 
     @property
     def facts(self) -> list[str]:
@@ -61,8 +66,7 @@ class Run:
         count = f"{dataset['images']:,}"
         if dataset["images"] < dataset["total_images"]:
             count += f" of {dataset['total_images']:,}"
-        labels = (each.label for each in self.caveats if each.label and each.of_the_data)
-        return [f"{count} {dataset.get('unit', 'images')}", *labels, *self.result.facts]
+        return [f"{count} {dataset.get('unit', 'images')}", *self.data_labels, *self.result.facts]
 
 
 @dataclass
@@ -107,8 +111,14 @@ class Model:
         return [run for trial in self.trials for run in trial.runs.values()]
 
     @property
+    def extras(self) -> dict[str, list[float]]:
+        """Each of the trials' `extras`, with its value for each seed."""
+        names = dict.fromkeys(name for trial in self.scored for name in trial.extras)
+        return {name: [trial.extras[name] for trial in self.scored if name in trial.extras] for name in names}
+
+    @property
     def status(self) -> str:
-        """Empty if every seed has its scores."""
+        """How many seeds have failed or are unfinished. Empty if every seed has its scores."""
         counts = Counter("failed" if trial.failure else "unfinished" for trial in self.trials if not trial.runs)
         if len(counts) == 1 and not self.scored:
             return next(iter(counts))
@@ -116,7 +126,7 @@ class Model:
 
 
 def read_trials(path: Path) -> list[Trial]:
-    """Those of a results.json. In a sweep's folder, it need not exist."""
+    """The trials of a results.json. In a sweep's folder, that file need not exist."""
     state, seed = read_state(path.parent), seed_of(path.parent)
     if state and (state.failure or not path.exists()):
         return [Trial(state.arm, path, {}, seed, state.recipe, state.failure)]
@@ -164,14 +174,13 @@ def comparable_runs(runs: Sequence[Run]) -> list[list[Run]]:
 
 def warnings_of(runs: Sequence[Run]) -> list[str]:
     """What limits the meaning of all these comparable runs."""
-    definitions = [run.entry["model"]["definition"] or {} for run in runs]
+    entries = [run.entry for run in runs]
+    definitions = [own["model"]["definition"] or {} for own in entries]
     settings: dict[str, list] = {
-        "precision": [
-            (run.entry["settings"].get("amp"), run.entry["model"].get("precision") == "int8") for run in runs
-        ],
-        "compilation": [bool(run.entry["settings"].get("compile")) for run in runs],
-        "test pipeline": [run.entry["settings"].get("pipeline") for run in runs],
-        "sliding windows": [run.entry["model"]["windows"] for run in runs],
+        "precision": [(own["settings"].get("amp"), own["model"].get("precision") == "int8") for own in entries],
+        "compilation": [bool(own["settings"].get("compile")) for own in entries],
+        "test pipeline": [own["settings"].get("pipeline") for own in entries],
+        "sliding windows": [own["model"]["windows"] for own in entries],
         "test_cfg": [
             {key: value for key, value in (model["test_cfg"] or {}).items() if key not in _OF_WINDOWS}
             for model in definitions
@@ -187,7 +196,7 @@ def warnings_of(runs: Sequence[Run]) -> list[str]:
 
 @contextmanager
 def blaming(runs: Sequence[Run]) -> Iterator[None]:
-    """`read_result` checks an entry's outline only. What an edit broke further in shows as one of these errors."""
+    """Turn an error into one that names these runs' files. `read_result` checks only the outline of an entry."""
     try:
         yield
     except InputError:
@@ -201,7 +210,7 @@ def blaming(runs: Sequence[Run]) -> Iterator[None]:
 
 
 def _partition(items: Iterable[Item], clash: Callable[[Item, Item], Any]) -> list[list[Item]]:
-    """Each item joins the first list that holds none that it clashes with."""
+    """Lists of items that do not clash. Each item joins the first one that can take it."""
     parts: list[list[Item]] = []
     for item in items:
         if (part := next((part for part in parts if not any(clash(other, item) for other in part)), None)) is None:

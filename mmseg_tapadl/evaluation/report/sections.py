@@ -14,13 +14,13 @@ from mmseg_tapadl.evaluation.published import published_rows
 from mmseg_tapadl.evaluation.report import breakdowns, diagnosis, plots
 from mmseg_tapadl.evaluation.report.parts import Block, Section
 from mmseg_tapadl.evaluation.report.runs import FEWEST_IMAGES, Run, blaming, warnings_of
-from mmseg_tapadl.evaluation.report.table import Cell, Estimate, Table
+from mmseg_tapadl.evaluation.report.table import Cell, Mean, Table
 
 _OF_THE_MODEL = ("config", "checkpoint", "weight_set", "weights_sha256", "temperature", "device", "device_name")
 
 
 def result_section(runs: Sequence[Run], groups: Sequence[Sequence[Run]], photos: bool) -> Section:
-    """`groups` are all on the page, in the order of their sections."""
+    """The section for some comparable runs. `groups` are those of all sections, in their order."""
     with blaming(runs):
         blocks = [
             *_headline(runs),
@@ -37,7 +37,7 @@ def result_section(runs: Sequence[Run], groups: Sequence[Sequence[Run]], photos:
         ]
         own_caveats = [[each.sentence for each in run.caveats if not each.of_the_data] for run in runs]
         warnings = [*warnings_of(runs), *_attributed(runs, own_caveats), *_lookalikes(runs, groups)]
-        return Section(runs[0].result.title, runs[0].facts, warnings, blocks)
+        return Section(runs[0].result.title, blocks, runs[0].facts, warnings)
 
 
 def _attributed(runs: Sequence[Run], sentences: Sequence[Sequence[str]]) -> Iterator[str]:
@@ -58,27 +58,17 @@ def _lookalikes(runs: Sequence[Run], groups: Sequence[Sequence[Run]]) -> Iterato
             yield f"Not comparable with section {number}: {next(filter(None, reasons))}."
 
 
-def _score_table(
-    name: str, title: str, runs: Sequence[Run], by_run: Sequence[dict[str, Score]], notes: list[str]
-) -> Table:
+def _score_table(name: str, title: str, runs: Sequence[Run], by_run: Sequence[dict], notes: list[str]) -> Table:
     """A row for each run and for each published model, and a column for each score that any run has."""
     columns = {key: score for scores in by_run for key, score in scores.items() if np.isfinite(score.value)}
-    rows: list[list[Cell]] = [
-        [run.label, *(Estimate.of(scores.get(key)) for key in columns), run.status]
-        for run, scores in zip(runs, by_run, strict=True)
-    ]
+    rows = [[run.label, *map(scores.get, columns), run.status] for run, scores in zip(runs, by_run, strict=True)]
     if lower := [score.name for score in columns.values() if score.lower_is_better]:
-        notes = [*notes, f"Lower is better for {', '.join(lower)}."]
-    if published := [row for row in published_rows(runs[0].entry) if row.keys() & columns]:
-        for row in published:
-            rows.append(
-                [f"{row['model']} (published)", *(Estimate(row.get(key), digits=1) for key in columns), "published"]
-            )
-        sources = "; ".join(dict.fromkeys(row["source"] for row in published))
-        notes = [
-            *notes,
-            f"Published rows have the same data set, split and protocol, and were not reproduced ({sources}).",
-        ]
+        notes.append(f"Lower is better for {', '.join(lower)}.")
+    published = [row for row in published_rows(runs[0].entry) if row.keys() & columns]
+    for row in published:
+        rows.append([f"{row['model']} (published)", *(Mean(row.get(key), digits=1) for key in columns), "published"])
+    if sources := "; ".join(dict.fromkeys(row["source"] for row in published)):
+        notes.append(f"Published rows have the same data set, split and protocol, and were not reproduced ({sources}).")
     return Table(name, title, ["Model", *(score.name for score in columns.values()), "Status"], rows, notes)
 
 
@@ -107,7 +97,7 @@ def _differences(runs: Sequence[Run]) -> Iterator[Block]:
             if key in first.result.scores:
                 gain = difference([score], [first.result.scores[key]])
                 verdict = _verdict(gain, score.lower_is_better, run.result.dataset["images"])
-                rows.append([run.label, score.name, Estimate.of(gain, signed=True), verdict, first.label, run.status])
+                rows.append([run.label, score.name, gain, verdict, first.label, run.status])
     if rows:
         note = (
             "Both models are scored on the same resamples of the images. A difference is called better or worse only "
@@ -136,7 +126,7 @@ def _cost(runs: Sequence[Run]) -> Iterator[Block]:
         shape = " × ".join(map(str, model["input_shape"] or ())) or None
         billions = model["multiply_adds"] and model["multiply_adds"] / 1e9
         millions = model["parameters"] and model["parameters"] / 1e6
-        rows.append([run.label, Estimate.of(run.result.scores.get(key)), millions, billions, shape, run.status])
+        rows.append([run.label, run.result.scores.get(key), millions, billions, shape, run.status])
     columns = ["Model", main.name, "Parameters, millions", "Multiply-adds, billions", "Input", "Status"]
     counted = [run for run in runs if run.entry["model"]["multiply_adds"] and key in run.result.scores]
     costs = [run.entry["model"]["multiply_adds"] / 1e9 for run in counted]

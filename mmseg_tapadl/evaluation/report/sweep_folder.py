@@ -6,7 +6,7 @@ A folder without them is known by its `<arm>/seed<N>/results.json`.
 import re
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
 from mmseg_tapadl.evaluation.results import FILE_NAME as RESULTS
 from mmseg_tapadl.files import versioned_json, write_json
@@ -34,9 +34,6 @@ class RunState:
     recipe: str
     failure: str | None = None
     marks: list[str] = field(default_factory=list)
-
-
-Stored = TypeVar("Stored", SweepPlan, RunState)
 
 
 def write_record(path: Path, record: SweepPlan | RunState) -> None:
@@ -67,7 +64,7 @@ def run_folders(folder: Path) -> list[Path]:
     return list(dict.fromkeys([*(folder / run for run in read_plan(folder).runs), *others]))
 
 
-def _read(path: Path, kind: type[Stored]) -> Stored | None:
+def _read(path: Path, kind: type) -> Any:
     if not path.is_file():
         return None
     with versioned_json(path, VERSION, "Remove it, and run the sweep again.") as content:

@@ -21,43 +21,23 @@ _HOMES = re.compile(
 
 
 @dataclass(frozen=True)
-class Estimate:
-    """A value with its interval. A `signed` one is a difference, and shows its plus sign.
-
-    `digits` replaces the table's, so that a quoted value gains no zeros that its source never gave.
-    """
-
-    value: float | None
-    low: float | None = None
-    high: float | None = None
-    signed: bool = False
-    digits: int | None = None
-
-    @classmethod
-    def of(cls, score: Score | None, signed: bool = False) -> "Estimate":
-        if score is None:
-            return cls(None)
-        value, low, high = (number if is_defined(number) else None for number in (score.value, *score.interval))
-        return cls(value, low, high, signed)
-
-
-@dataclass(frozen=True)
 class Mean:
     """A mean over seeds. Each of `marks` is a sentence, which becomes a sign in the cell and a note below the table.
 
-    `instead` is a word for the place of a missing value, such as "failed". CSV leaves that cell empty.
+    `instead` is a word for the place of a missing value, such as "failed". CSV leaves that cell empty. `digits`
+    replaces the table's, so that a quoted value gains no zeros that its source never gave.
     """
 
     value: float | None
     deviation: float | None = None
-    difference: Estimate | None = None
+    difference: Score | None = None
     best: bool = False
     marks: Sequence[str] = ()
     digits: int | None = None
     instead: str = ""
 
 
-Cell = str | int | float | Estimate | Mean | None
+Cell = str | int | float | Score | Mean | None
 
 
 class Shown(NamedTuple):
@@ -119,10 +99,9 @@ class Table:
     def show(self, cell: Cell) -> Shown:
         if isinstance(cell, str):
             return Shown(one_line(cell))
-        if isinstance(cell, Estimate):
-            parts = cell.value, cell.low, cell.high
-            value, low, high = (self._number(part, cell.signed, cell.digits) for part in parts)
-            return Shown(value, f"[{low}, {high}]" if is_defined(cell.low) and is_defined(cell.high) else "")
+        if isinstance(cell, Score):
+            value, low, high = (self._number(part, cell.signed) for part in (cell.value, *cell.interval))
+            return Shown(value, f"[{low}, {high}]" if all(map(is_defined, cell.interval)) else "")
         if isinstance(cell, Mean):
             numbers = (self._number(part, digits=cell.digits) for part in (cell.value, cell.deviation))
             value = " ± ".join(numbers) if is_defined(cell.deviation) else cell.instead or next(numbers)

@@ -22,21 +22,20 @@ def training_section(runs: Sequence[Run]) -> Iterator[Section]:
     runs = list({run.weights: run for run in reversed(runs)}.values())[::-1]
     blocks = list(_facts(runs))
     # A work folder may hold the logs of another run than the scored one, so only the recorded folder is read.
-    folders = [
-        (run, run.path.parent / run.entry["training"]["folder"]) for run in runs if "folder" in run.entry["training"]
-    ]
-    logged = [(run, curves) for run, folder in folders if (curves := read_curves(folder))]
+    folders = [run.entry["training"].get("folder") for run in runs]
+    logged = [(run, read_curves(run.path.parent / own)) for run, own in zip(runs, folders, strict=True) if own]
+    logged = [(run, curves) for run, curves in logged if curves]
     if logged:
         shown, panels = [run for run, _ in logged], []
         for name in dict.fromkeys(name for _, curves in logged for name in curves):
             panels.append(plots.progress(shown, name, [_thinned(curves.get(name, {})) for _, curves in logged]))
         blocks.append(Block("Training curves", legend=plots.legend(shown), pictures=panels, layout="panels large"))
     if blocks:
-        yield Section("Training", [], [], blocks)
+        yield Section("Training", blocks)
 
 
 def read_curves(folder: Path) -> Logged:
-    """A resumed run has several logs. Each replaces the earlier ones from its first step on."""
+    """The curves of a training folder. Each log of a resumed run replaces the earlier ones from its first step on."""
     curves: Logged = {}
     for log in sorted(folder.glob(_LOGS)):
         own = _read_log(log)

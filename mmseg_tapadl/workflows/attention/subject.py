@@ -11,7 +11,7 @@ from torch import Tensor
 from mmseg_tapadl.analysis.attention.probe import AttentionProbe
 from mmseg_tapadl.attach import attach
 from mmseg_tapadl.attach.block import attached_blocks
-from mmseg_tapadl.benchmarks.classification.pipelines import after_geometry
+from mmseg_tapadl.benchmarks.classification.base import after_geometry
 from mmseg_tapadl.compat.export import uncompile
 from mmseg_tapadl.config import type_name
 from mmseg_tapadl.errors import InputError

@@ -1,9 +1,13 @@
-"""What a sweep consists of, from a definition file or a plain config."""
+"""What a sweep consists of, from a definition file or a plain config: each arm's whole config, and those of its stages.
+
+A value such as "{pretrain}" stands for the last checkpoint of the stage `pretrain`, of the same arm and seed.
+"""
 
 import ast
 import difflib
+import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,12 +16,24 @@ from typing import Any
 from mmengine.config import Config
 
 from mmseg_tapadl.benchmarks.table import benchmark_options
-from mmseg_tapadl.config import load_config
+from mmseg_tapadl.config import blocks, load_config
 from mmseg_tapadl.corruptions.protocols import QUICK
 from mmseg_tapadl.errors import InputError, check_choice
-from mmseg_tapadl.workflows.sweep.stages import Stage, read_arm
 
 _SETTINGS = ("config", "overrides", "arms", "stages", "baseline", "seeds", "benchmarks", "options", "attention")
+_NAME = r"[A-Za-z]\w*"
+_IMPORTS = ("custom_imports", "custom_imports_path")
+# What a stage with a config of its own shares with its arm. Its head, data and schedule are another task's.
+_SHARED = ("model.backbone", "model.tap", "model.adl", *_IMPORTS)
+
+
+@dataclass
+class Stage:
+    """A training that comes before an arm's. With `own_data` it reads `data_root`, and not the sweep's."""
+
+    cfg: Config
+    own_data: bool
+    data_root: str | None
 
 
 @dataclass
@@ -48,25 +64,26 @@ def read_sweep(
     options: Mapping[str, Any] | None = None,
     baselines: Sequence[str] | None = None,
 ) -> Sweep:
-    """`arms`, `seeds`, `benchmarks` and `baselines` replace the definition's. `options` change the config of every arm.
+    """The checked sweep of a definition or a config. `options` change the config of every arm.
 
-    An arm that the definition knows keeps the definition's overrides, below its own.
+    `arms`, `seeds`, `benchmarks` and `baselines` replace the definition's. An arm that the definition knows keeps the
+    definition's overrides, below its own.
     """
     cfg = load_config(source)
     given = cfg.to_dict() if "arms" in cfg or "model" not in cfg else {"config": cfg.filename}
     if "config" not in given or given["config"] != cfg.filename:
         _refuse_repeats(Path(cfg.filename), given)
     for name in given.keys() - _SETTINGS:  # the file may have variables of its own
-        for meant in difflib.get_close_matches(name, set(_SETTINGS) - given.keys(), cutoff=0.85):
-            raise InputError(f"{source} sets `{name}`, which a sweep does not read. Did you mean `{meant}`?")
+        if meant := difflib.get_close_matches(name, set(_SETTINGS) - given.keys(), cutoff=0.85):
+            raise InputError(f"{source} sets `{name}`, which a sweep does not read. Did you mean `{meant[0]}`?")
     defined = given.get("arms") or {}
     if not isinstance(defined, dict) or not all(isinstance(overrides, dict) for overrides in defined.values()):
         raise InputError(f'{source}: `arms` must map each name to its overrides, as in {{"plain": {{"key": 1}}}}.')
+    defined = {str(name): overrides for name, overrides in defined.items()}
     for name, overrides in (arms or {}).items():
         if defined and not overrides:
-            check_choice("--arm", name, [str(each) for each in defined])
-    chosen = {str(name): overrides for name, overrides in defined.items()}
-    chosen = {name: {**chosen.get(name, {}), **overrides} for name, overrides in arms.items()} if arms else chosen
+            check_choice("--arm", name, defined)
+    chosen = {name: {**defined.get(name, {}), **overrides} for name, overrides in (arms or defined).items()}
     if not chosen:
         raise InputError(f"{source} defines no `arms`. Give each as --arm NAME KEY=VALUE ...")
 
@@ -77,20 +94,17 @@ def read_sweep(
     for name in "overrides", "stages", "options", "attention":
         if not isinstance(given.get(name) or {}, dict):
             raise InputError(f"{source}: `{name}` must be a dict, not {given[name]!r}.")
-    read = {name: read_arm(name, overrides, given, cfg, options or {}) for name, overrides in chosen.items()}
-    configs = [config for config, _ in read.values()]
-    return Sweep(
-        dict(zip(read, configs, strict=True)),
-        {name: stages for name, (_, stages) in read.items()},
-        _baselines(baselines or given.get("baseline"), list(chosen), [] if baselines else list(map(str, defined))),
-        list(seeds),
-        _benchmarks(benchmarks or given.get("benchmarks", ["clean"]), given.get("options") or {}, configs[0]),
-        given.get("attention"),
-    )
+    configs, stages = {}, {}
+    for name, overrides in chosen.items():
+        configs[name], stages[name] = _read_arm(name, overrides, given, cfg, options or {})
+    baselines = _baselines(baselines or given.get("baseline"), list(chosen), [] if baselines else list(defined))
+    listed, first = benchmarks or given.get("benchmarks", ["clean"]), next(iter(configs.values()))
+    scored_on = _benchmarks(listed, given.get("options") or {}, first)
+    return Sweep(configs, stages, baselines, list(seeds), scored_on, given.get("attention"))
 
 
 def _baselines(named: Any, chosen: list[str], defined: list[str]) -> list[str]:
-    """A definition's baseline may be an arm that the command leaves out."""
+    """The baselines among the chosen arms. A definition's may be an arm that the command leaves out."""
     names = list(named) if isinstance(named, list | tuple) else [] if named is None else [named]
     for name in names:
         check_choice("baseline", name, dict.fromkeys([*chosen, *defined]))
@@ -98,7 +112,7 @@ def _baselines(named: Any, chosen: list[str], defined: list[str]) -> list[str]:
 
 
 def _benchmarks(listed: Any, shared: Mapping[str, Any], cfg: Config) -> dict[str, tuple[str, dict[str, Any]]]:
-    """`shared` are the options for every benchmark, and `cfg` is an arm's, which tells the task."""
+    """A sweep's `benchmarks`. `shared` are the options for all, and `cfg` is an arm's, which tells the task."""
     if not isinstance(listed, list | tuple) or not listed:
         raise InputError(f'`benchmarks` must be a list such as ["clean", "acdc"], not {listed!r}.')
     found: dict[str, tuple[str, dict[str, Any]]] = {}
@@ -145,3 +159,87 @@ def _keys(node: ast.expr, variables: dict[str, Any]) -> Iterator[Any]:
         yield from (*_keys(node.left, variables), *_keys(node.right, variables))
     else:
         yield from value(node)
+
+
+def _read_arm(name: str, overrides: dict, given: dict, source: Config, options: Mapping) -> tuple[Config, dict]:
+    """An arm's config and its stages. `given` is what the definition `source` holds. `options` are the command's."""
+    config = overrides.pop("config", given.get("config"))
+    listed = overrides.pop("stages", given.get("stages")) or {}
+    if not isinstance(listed, dict) or not all(isinstance(own, dict) for own in listed.values()):
+        raise InputError(f'The `stages` of the arm {name} must map names to overrides, as in {{"pretrain": {{}}}}.')
+    owners = [given, *(given.get("arms") or {}).values()]
+    known = {*listed, *(stage for owner in owners for stage in owner.get("stages") or ())}
+    layers = [{**given.get("overrides", {}), **options}, overrides]
+    for key in (key for layer in layers for key in layer if key.startswith("stages.")):
+        if key.split(".")[1] not in known or key.count(".") < 2:
+            raise InputError(f"{key} names no setting of a stage. Write it as stages.NAME.KEY.")
+
+    stages: dict[str, Stage] = {}
+    for stage, own in listed.items():
+        what = f"The stage {stage} of the arm {name}"
+        if not re.fullmatch(_NAME, str(stage), re.ASCII):
+            raise InputError(f"{what} needs a name of letters, digits and underscores.")
+        prefix = f"stages.{stage}."
+        own = own | {k.removeprefix(prefix): v for layer in layers for k, v in layer.items() if k.startswith(prefix)}
+        other, root = own.pop("config", None), own.pop("data_root", None)
+        inherited = [dict(_inherited(layer, everything=other is None)) for layer in layers]
+        cfg = _merged(what, other or config, source, [*inherited, own], stages)
+        stages[stage] = Stage(cfg, other is not None or root is not None, root)
+    own_layers = [{key: value for key, value in layer.items() if not key.startswith("stages.")} for layer in layers]
+    cfg = _merged(f"The arm {name}", config, source, own_layers, stages)
+    configs = [cfg, *(stage.cfg for stage in stages.values())]
+    if unused := stages.keys() - {stage for each in configs for stage in stages_named(each.to_dict()).values()}:
+        stage = min(unused)
+        raise InputError(
+            f"Nothing uses the stage {stage} of the arm {name}. Name its checkpoint in an override, as in "
+            f'"model.backbone.init_cfg": dict(type="Pretrained", checkpoint="{{{stage}}}").'
+        )
+    return cfg, stages
+
+
+def _merged(what: str, config: Any, source: Config, layers: list[dict[str, Any]], earlier: Collection[str]) -> Config:
+    if not isinstance(config, str):
+        raise InputError(f"{what} has no config. Set `config` in the sweep's definition.")
+    folder = Path(source.filename).parent
+    cfg = load_config(folder / config if (folder / config).is_file() else config)
+    if config != source.filename:  # a module may also lie beside the definition
+        cfg.custom_imports_path = [*cfg.get("custom_imports_path", []), str(folder.absolute())]
+        if more := _imports(source):
+            cfg.custom_imports = {**cfg.get("custom_imports", {}), "imports": [*_imports(cfg), *more]}
+    try:
+        for layer in layers:
+            cfg = load_config(cfg, layer)
+    except InputError as error:
+        raise InputError(f"{what} does not fit {config}. {error}") from error
+    if not cfg.get("custom_imports"):
+        cfg.pop("custom_imports_path", None)
+    if unknown := set(stages_named(cfg.to_dict()).values()).difference(earlier):
+        raise InputError(f"{what} names the checkpoint {{{min(unknown)}}}, but no stage of that name comes before it.")
+    return cfg
+
+
+def _imports(cfg: Config) -> list[str]:
+    names = (cfg.get("custom_imports") or {}).get("imports") or []
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _inherited(overrides: Mapping[str, Any], everything: bool) -> Iterator[tuple[str, Any]]:
+    """Those of an arm's overrides that hold in a stage. One that names a stage's checkpoint never does."""
+    for key, value in overrides.items():
+        if key == "model" and isinstance(value, dict) and "_delete_" not in value:
+            yield from _inherited({f"model.{name}": item for name, item in value.items()}, everything)
+        elif key.startswith("stages.") or stages_named({key: value}):
+            continue
+        elif everything or any(f"{key}.".startswith(f"{shared}.") for shared in _SHARED):
+            yield key, value
+
+
+def stages_named(config: Mapping[str, Any]) -> dict[str, str]:
+    """The dotted key of each setting that stands for a stage's checkpoint, with that stage."""
+    return {key: text[1:-1] for key, text in texts(config).items() if re.fullmatch(rf"\{{{_NAME}\}}", text)}
+
+
+def texts(config: Mapping[str, Any]) -> dict[str, str]:
+    """The settings of a config whose value is text, by their dotted keys."""
+    every = ((f"{key}.{name}", value) for key, block in blocks(config) for name, value in block.items())
+    return {key.removeprefix("."): value for key, value in every if isinstance(value, str)}
