@@ -12,6 +12,8 @@ from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.inference.prediction import resized
 
 OUTPUTS = ("logits", "sigmoid", "softmax")
+_OVERSHOOT = 0.5  # a bicubic resize takes probabilities up to 0.45 past either end
+_LAYERS = ("conv2d", "conv_transpose2d", "linear", "einsum", "matmul", "__matmul__", "bmm")
 _QUERIES = 16  # whose masks are enlarged at once
 
 
@@ -33,19 +35,21 @@ def scores_of(output: Any, size: Sequence[int]) -> Tensor:
 def find_output(module: nn.Module, inputs: Tensor, scores: Tensor) -> str:
     """Which of `OUTPUTS` the `scores` of `inputs` are.
 
-    Logits can lie within 0 and 1 by chance, so a module whose scores do is also shown strong noise.
+    Logits can lie near 0 and 1 by chance, so a module whose scores do is also shown strong noise.
     """
-    if not _within_0_and_1(scores):
+    if not _within_0_and_1(scores, _OVERSHOOT):
         return "logits"
     noise = torch.randn(inputs[:1].shape, generator=torch.Generator().manual_seed(0))
     with _Sigmoids() as sigmoids:
         probed = scores_of(module(inputs[:1] + 100 * noise.to(inputs)), inputs.shape[2:])
-    if not _within_0_and_1(probed):
+    if not _within_0_and_1(probed, _OVERSHOOT):
         return "logits"
     if scores.shape[1] > 1 and all(((each.float().sum(1) - 1).abs() < 0.02).all() for each in (scores, probed)):
         return "softmax"
     if sigmoids.last_channels == scores.shape[1]:
         return "sigmoid"
+    if not (_within_0_and_1(scores) and _within_0_and_1(probed)):
+        return "logits"
     raise InputError(
         f"The output of this {type(module).__name__} stays within 0 and 1, as probabilities do. Say what it is: give "
         'the Predictor output="sigmoid", output="softmax" or output="logits".'
@@ -68,14 +72,17 @@ def fixed_side(module: nn.Module) -> int | None:
 
 
 class _Sigmoids(TorchFunctionMode):
-    """Notes the number of channels of the last map that went through a sigmoid."""
+    """Notes the number of channels of the last map that went through a sigmoid, unless a layer came after it."""
 
     last_channels: int | None = None
 
     def __torch_function__(self, func: Callable, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
         result = func(*args, **(kwargs or {}))
-        if getattr(func, "__name__", "") in ("sigmoid", "sigmoid_") and result.ndim == 4:
+        name = getattr(func, "__name__", "")
+        if name in ("sigmoid", "sigmoid_", "special_expit") and result.ndim == 4:
             self.last_channels = result.shape[1]
+        elif name in _LAYERS:
+            self.last_channels = None
         return result
 
 
@@ -93,8 +100,8 @@ def _log(probabilities: Any) -> Tensor:
     return probabilities.float().clamp(min=torch.finfo(torch.float32).tiny).log()
 
 
-def _within_0_and_1(scores: Tensor) -> bool:
-    return bool(((scores >= 0) & (scores <= 1)).all())
+def _within_0_and_1(scores: Tensor, margin: float = 0) -> bool:
+    return bool(((scores >= -margin) & (scores <= 1 + margin)).all())
 
 
 def normalisation(mean: Sequence[float] | float | None, std: Sequence[float] | float | None) -> list[list[float]]:

@@ -33,6 +33,24 @@ def test_a_softmax_or_sigmoid_at_the_end_changes_no_probability(channels, ending
     np.testing.assert_allclose(ended, plain, atol=1e-4)
 
 
+@pytest.mark.parametrize("channels, ending", [(3, nn.Softmax(1)), (1, nn.Sigmoid())])
+def test_probabilities_that_a_resize_takes_past_0_and_1_are_still_probabilities(channels, ending):
+    module = nn.Sequential(nn.AvgPool2d(2), convolution(channels), ending, nn.Upsample(scale_factor=2, mode="bicubic"))
+    pixels = torch.rand(1, 3, 16, 16, generator=torch.Generator().manual_seed(0))
+    given = module((pixels - 0.5) / 0.05)
+    assert given.min() < 0 and given.max() > 1
+    found = mt.Predictor(module, max(channels, 2), 0.5, 0.05)(pixels).softmax(1)
+    expected = given.clamp(0, 1) if channels == 1 else given.relu() / given.relu().sum(1, keepdim=True)
+    torch.testing.assert_close(found[:, -channels:], expected, atol=1e-3, rtol=0)
+
+
+def test_small_logits_behind_a_sigmoid_gate_stay_logits():
+    head = nn.Conv2d(1, 1, 1)
+    head.weight.data.fill_(1), head.bias.data.fill_(-0.4)
+    module, pixels = nn.Sequential(convolution(1), nn.Sigmoid(), head), torch.rand(1, 3, 8, 8)
+    torch.testing.assert_close(mt.Predictor(module, 2)(pixels)[:, 1:], module(pixels))
+
+
 def test_another_output_within_0_and_1_is_refused_until_it_is_declared():
     module = nn.Sequential(convolution(1), nn.Hardsigmoid())
     with pytest.raises(InputError, match='output="sigmoid"'):
