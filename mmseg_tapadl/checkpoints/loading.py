@@ -109,6 +109,11 @@ class WeightMatch:
         keys = [key for key in keys if self.weights[key].shape[1:] == self.own[key].shape[1:]]
         if keys:
             theirs, ours = len(self.weights[keys[0]]), len(self.own[keys[0]])
+            if not all(self.model.get_parameter(key).requires_grad for key in keys):
+                raise InputError(
+                    f"The starting weights have {theirs} classes and the model {ours}, so its frozen classifier would "
+                    "stay random. Set `model.tune.head=True`."
+                )
             self.excused.append(f"It has {theirs} classes and the model {ours}, so the classifier starts afresh.")
             self.weights = {key: value for key, value in self.weights.items() if key not in keys}
             self.misshapen = [key for key in self.misshapen if key not in keys]

@@ -36,7 +36,7 @@ from mmseg_tapadl.engine.resuming import Start
 from mmseg_tapadl.engine.seen import SeenImages
 from mmseg_tapadl.engine.signals import SignalBlockingLoader
 from mmseg_tapadl.engine.validation import ValidatesMixedSizes
-from mmseg_tapadl.errors import naming_mistakes
+from mmseg_tapadl.errors import InputError, naming_mistakes
 from mmseg_tapadl.models.building import drop_starting_weights
 from mmseg_tapadl.models.padding import pad_at_inference
 from mmseg_tapadl.models.stock_losses import with_corrected_losses
@@ -115,6 +115,8 @@ class ResumableRunner(Runner):
         if self._resume or self._load_from:  # a whole model's weights follow, so pretrained ones need not be at hand
             drop_starting_weights(model := copy.deepcopy(model))
         built = super().build_model(with_corrected_losses(model))
+        if not any(each.requires_grad for each in built.parameters()):
+            raise InputError("Every parameter is frozen, so nothing would train. Check `model.tune`.")
         widen_deformable_attention(built)
         mix_in(built, ValidatesMixedSizes)
         pad_at_inference(built)

@@ -51,3 +51,16 @@ def test_a_random_head_is_not_frozen(streets, finished, tmp_path):
     start = ["model.backbone.init_cfg.type=Pretrained", f"model.backbone.init_cfg.checkpoint={finished / 'iter_8.pth'}"]
     said = train(SEGMENTOR, streets, tmp_path, options=[*TUNED, *start, "model.tune.head=False"])
     assert "`model.tune.head=False` freezes the head" in said
+
+
+def test_a_classifier_that_starts_afresh_is_not_frozen(streets, finished, tmp_path):
+    weights = load(finished / "iter_8.pth")["state_dict"]
+    fewer = {key: value[:-1] if ".conv_seg." in key else value for key, value in weights.items()}
+    torch.save(dict(state_dict=fewer), tmp_path / "fewer.pth")
+    options = [*TUNED, "model.tune.method=lora", "model.tune.head=False", f"load_from={tmp_path / 'fewer.pth'}"]
+    assert "frozen classifier would stay random" in train(SEGMENTOR, streets, tmp_path / "work", options=options)
+
+
+def test_a_run_with_nothing_to_train_names_the_setting(streets, finished, tmp_path):
+    options = [*TUNED, "model.tune.head=False", f"load_from={finished / 'iter_8.pth'}"]
+    assert "nothing would train. Check `model.tune`" in train(SEGMENTOR, streets, tmp_path, options=options)
