@@ -94,7 +94,13 @@ def only(found: Sequence[Path], root: Path) -> Path:
 
 
 def matches(folder: Path, pattern: str) -> list[Path]:
-    """Sorted paths under `folder`. It passes over folders that cannot be read, so list a data set with `walk`."""
+    """Sorted paths under `folder`, with the file's suffix in any case.
+
+    It passes over folders that cannot be read, so list a data set with `walk`.
+    """
+    stem, suffix = os.path.splitext(pattern)
+    if suffix[1:].isalpha():
+        pattern = f"{stem}.{''.join(f'[{letter}{letter.swapcase()}]' for letter in suffix[1:])}"
     return sorted(folder / path for path in glob.glob(pattern, root_dir=folder, recursive=True) if not is_litter(path))
 
 

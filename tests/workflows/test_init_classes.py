@@ -45,6 +45,8 @@ def named(data, values, lines, *flags):
         ([0, 1, 2], ["road", "sky", "level 0"], [], ["road", "sky", "level 0"]),
         ([0, 1], ["My classes", "sky", "road"], ["--first-value", "-1"], ["sky", "road"]),
         ([0, 1, 2], ["field", "lake", "quarry", "pit"], [], ["field", "lake", "quarry"]),
+        ([0, 1], ['1,"car, parked"', '0,the "big" sky'], [], ['the "big" sky', "car, parked"]),
+        ([0, 1], None, ["--classes", "#top", '"x"'], ["#top", '"x"']),
         ([0, 1], ["soil, weed"], [], ["soil", "weed"]),
         ([0, 1, 2], ["field", "lake", "quarry"], ["--ignore", "0", "--first-value", "1"], [None, "field", "lake"]),
         ([0, 1, 2], ["field", "lake"], ["--first-value", "1"], ["background", "field", "lake"]),

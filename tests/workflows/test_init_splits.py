@@ -124,6 +124,29 @@ def test_training_image_that_is_copied_into_validation_leaves_training(data):
     assert ("again" in stems(cfg, "val"), stems(cfg, "train")) == (True, set(others))
 
 
+def test_later_frame_of_a_held_out_video_is_held_out(data):
+    cfg = init(exporters.masks(data, rows(f"clip{video}_{frame}" for video in range(4) for frame in range(3))))
+    held = stems(cfg, "val")
+    exporters.masks(data, rows([f"clip{video}_9" for video in range(5)], seed=50))
+    assert stems(cfg, "val") == held | {f"{min(held)[:5]}_9"}
+
+
+def test_held_out_images_stay_when_all_are_converted_or_renumbered(data):
+    def write_all(suffix, shift):
+        shutil.rmtree(data, ignore_errors=True)
+        for number in range(10):
+            save(view(number), data / f"images/{(number + shift) % 10}.{suffix}")
+            save(bands(0, 1), data / f"masks/{number}.png")
+
+    write_all("bmp", 0)
+    cfg = init(data)
+    held = stems(cfg, "val")
+    write_all("jpg", 0)
+    assert stems(cfg, "val") == held
+    write_all("bmp", 5)
+    assert stems(cfg, "val") == {str((int(stem) + 5) % 10) for stem in held}
+
+
 def test_record_moves_with_its_config_and_is_never_replaced_unasked(data, tmp_path):
     held = names(init(exporters.masks(data, rows(WORDS))), "val")
     (tmp_path / "it's").mkdir()

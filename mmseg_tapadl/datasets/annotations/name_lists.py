@@ -17,6 +17,7 @@ _GAP = r"(?:[.)\]]?[\s:,;=|_>-]+|[.)\]](?!\d))"
 _COLOUR = r"(?P<key>\d{1,3}(?:[\s,;]+\d{1,3}){2}|#[0-9a-fA-F]{6})"
 _NUMBER = r"(?P<key>(?<!\w)-1|\d{1,5})"
 _NUMBERED = re.compile(r"^[\d.]+[\s:,;=|]|[\t:,;=|]\s*\d")
+_QUOTED = re.compile(r"""(^|[\t,;:=|]\s*|\d\s+)(["'])(.*?)\2(?=\s*(?:$|[\t,;:=|\d]))""")
 _COMMENT = re.compile(r"^#(?![0-9a-fA-F]{6}\b|\d).*|\s#\s.*|^[^:]*:$|^[-*]\s+")
 
 
@@ -31,7 +32,7 @@ class NameList(NamedTuple):
 def find_names(folder: Path, root: Path) -> tuple[Path, list[str]] | None:
     """The nearest list of names from `folder` up to `root`, and its lines."""
     for each in [each for each in (folder, *folder.parents) if each.is_relative_to(root)] or [root, folder]:
-        found = {path.name.lower(): path for path in matches(each, "[cClL]*.[tT][xX][tT]")}
+        found = {path.name.lower(): path for path in matches(each, "[cClL]*.txt")}
         if path := next((found[name] for name in NAME_LISTS if name in found), None):
             return path, read_names(path)
     return None
@@ -58,15 +59,13 @@ def read_names(path: Path) -> list[str]:
     return names
 
 
-def parse_names(lines: Sequence[str]) -> NameList:
+def parse_names(lines: Sequence[str], typed: bool = False) -> NameList:
     """The names, with their values and colours if every line gives them, as `2 car` and `car: 0, 0, 142` do.
 
-    LabelMe's first line `__ignore__` has the number -1, so it is left out, and so are comments and a table's header.
+    LabelMe's first line `__ignore__` has the number -1, so it is left out, and so is a table's header.
+    Names that were `typed` on the command line have no comments, quotes or brackets to take off.
     """
-    if whole := re.fullmatch(r"\[([^\[\]]*)\]|\{([^{}]*)\}", ",".join(lines)):  # as JSON and Python write it
-        lines = [cell.strip().strip("'").replace("':", ":").replace(": '", ": ") for cell in whole[0][1:-1].split(",")]
-    lines = [_COMMENT.sub("", re.sub(r'"([^"]*)"', r"\1", line)).rstrip(",;: ") for line in lines]
-    lines = [line for line in lines if line and line != "__ignore__"]
+    lines = [line for line in (lines if typed else _plain(lines)) if line and line != "__ignore__"]
     if len(lines) == 1 and not _column(lines, _NUMBER):
         lines = [name.strip() for name in re.split("[,;]", lines[0]) if name.strip()]
     head = list(takewhile(lambda line: not re.search(r"\d|#", line), lines))
@@ -83,7 +82,7 @@ def parse_names(lines: Sequence[str]) -> NameList:
             raise InputError(f"The list of classes gives one value to two names: {', '.join(rows)}. Correct it.")
         painted = dict(zip(values or colours, map(_colour, colours.values()), strict=False))
         names = [name for name in values or colours if numbers.get(name) != -1]
-        return NameList(names, *({name: own[name] for name in names if own} for own in (numbers, painted)))
+        return NameList(names, {name: value for name, value in numbers.items() if value != -1}, painted)
     numbered = [line for line in lines if _NUMBERED.search(line)]
     if len(numbered) > max(1, len(lines) / 3):
         raise InputError(
@@ -91,6 +90,12 @@ def parse_names(lines: Sequence[str]) -> NameList:
             f"own. Correct it. If the number is part of the name, give --classes '0={numbered[0]}' and so on."
         )
     return NameList(list(dict.fromkeys(lines)), {}, {})
+
+
+def _plain(lines: Sequence[str]) -> list[str]:
+    if whole := re.fullmatch(r"\[([^\[\]]*)\]|\{([^{}]*)\}", ",".join(lines)):  # as JSON and Python write it
+        lines = [cell.strip() for cell in whole[0][1:-1].split(",")]
+    return [_COMMENT.sub("", _QUOTED.sub(r"\1\3", line)).rstrip(",;: ") for line in lines]
 
 
 def _column(lines: Sequence[str], key: str) -> dict[str, str]:

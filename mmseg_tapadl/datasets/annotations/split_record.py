@@ -2,7 +2,8 @@
 
 import os
 import posixpath
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -53,7 +54,7 @@ class SplitRecord:
         cls, items: Sequence[Item], sides: Sequence[str], folder: str, share: float, similar: float
     ) -> "SplitRecord":
         images = {
-            _key(item): Entry(str(side), stamp(item.photo)[0], image_hash(item.photo))
+            _key(item): Entry(str(side), stamp(item.photo)[0], short_hash(item.photo))
             for item, side in zip(items, sides, strict=True)
         }
         return cls(images, folder, share, similar)
@@ -78,21 +79,26 @@ class SplitRecord:
     def recorded_sides(self, items: Sequence[Item], folder: str) -> list[str | None]:
         """Each image's side, found by its name or, if it was renamed or replaced, by its bytes. None for a new one."""
         whole = {key.replace("/", f"/{self.folder}", 1): entry for key, entry in self.images.items()}
+        stems = {posixpath.splitext(key)[0]: entry for key, entry in whole.items()}
         ranked = sorted(self.images.values(), key=lambda entry: _SIDES.index(entry.side))
         by_hash = {entry.hash: entry for entry in ranked}
+        by_size = Counter(size for size, _ in {(entry.size, entry.side) for entry in ranked})
         sides: list[str | None] = []
         for item in items:
-            entry = whole.get(_key(item, folder)) or self.images.get(_key(item))
+            key = _key(item, folder)
+            entry = whole.get(key) or self.images.get(_key(item)) or stems.get(posixpath.splitext(key)[0])
             if entry is None and item.split in ("val", "test"):  # the user has put it there
                 sides.append(item.split)
                 continue
-            if entry is None or entry.size != stamp(item.photo)[0]:
-                entry = by_hash.get(image_hash(item.photo), entry)
+            # The size vouches for a name unless an image of another side has it too, as uncompressed ones do.
+            if entry is None or entry.size != stamp(item.photo)[0] or by_size[entry.size] > 1:
+                own_hash = short_hash(item.photo)
+                entry = entry if entry and entry.hash == own_hash else by_hash.get(own_hash, entry)
             sides.append(entry and entry.side)
         return sides
 
     def sides(self, items: Sequence[Item], folder: str, bit_depth: int | None) -> list[str]:
-        """A new image is for training, unless it is a copy or a neighbouring frame of a validation image.
+        """A new image is for training, unless it is like a validation image, or of a held-out folder or video.
 
         A training image is left out once the user has put a copy of it among the validation or test images.
         """
@@ -101,16 +107,21 @@ class SplitRecord:
         known = {entry.hash for entry in self.images.values() if entry.side == "train"}
         sizes = {entry.size for entry in self.images.values() if entry.side == "train"}
         scored = (item.photo for item, side in zip(items, recorded, strict=True) if side in ("val", "test"))
-        if copied := known.intersection(image_hash(path) for path in scored if stamp(path)[0] in sizes):
+        if copied := known.intersection(short_hash(path) for path in scored if stamp(path)[0] in sizes):
             for index, item in enumerate(items):
-                if sides[index] == "train" and image_hash(item.photo) in copied:
+                if sides[index] == "train" and short_hash(item.photo) in copied:
                     sides[index] = LEFT_OUT
         new = [index for index, side in enumerate(recorded) if side is None]
         held = [index for index, side in enumerate(recorded) if side == "val"]
         if new and held:
+            groups = defaultdict(list)
+            for item, side in zip(items, recorded, strict=True):
+                for start in _starts(item.name) if side and item.split not in ("val", "test") else ():
+                    groups[start].append(side)
+            whole = {start for start, own in groups.items() if own[1:] and set(own) == {"val"}}
             thumbs = [np.array([image_thumbnail(items[n].photo, bit_depth) for n in own]) for own in (new, held)]
             for index, similarity in zip(new, nearest(*thumbs)[1], strict=True):
-                if similarity >= self.similar:
+                if similarity >= self.similar or not whole.isdisjoint(_starts(items[index].name)):
                     sides[index] = "val" if self.share else LEFT_OUT
         return sides
 
@@ -135,15 +146,16 @@ def inline_holdouts(config: Any) -> None:
 def marked_sides(items: Sequence[Item], marks: Mapping[str, str]) -> list[str]:
     """Each image's side by `holdout_marks`, or else the export's own."""
     sides = {mark: side for side, own in marks.items() for mark in own.split()}
-    return [sides.get(_mark(_key(item), image_hash(item.photo)), item.split or "train") for item in items]
-
-
-def image_hash(path: Path) -> str:
-    return _hash(path, stamp(path))
+    return [sides.get(_mark(_key(item), short_hash(item.photo)), item.split or "train") for item in items]
 
 
 def image_thumbnail(path: Path, bit_depth: int | None) -> np.ndarray:
     return _thumbnail(path, bit_depth, stamp(path))
+
+
+def _starts(name: str) -> list[str]:
+    """What a name has before each of its numbers, and each of its folders."""
+    return [name[: found.start()] for found in re.finditer(r"(?<=/)|(?<=\D)\d", name)]
 
 
 def _mark(key: str, own_hash: str) -> str:
@@ -152,11 +164,6 @@ def _mark(key: str, own_hash: str) -> str:
 
 def _key(item: Item, folder: str = "") -> str:
     return f"{item.split}/{folder}{item.name}"
-
-
-@cache
-def _hash(path: Path, _stamp: tuple) -> str:
-    return short_hash(path)
 
 
 @cache

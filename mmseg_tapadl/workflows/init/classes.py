@@ -34,7 +34,8 @@ def choose_classes(export: Export, dataset: dict, request: Request) -> dict[str,
         raise InputError(f"No label map lies beside {bare[0]}, as one does beside other masks. Restore it.")
     held = {name for item in export.items if item.content for name in item.content.names}
     names = given or list(export.classes)
-    listed = parse_names(names if held.isdisjoint(names) else [])
+    typed = given == [clean(name) for name in request.classes or ()] and bool(given)
+    listed = parse_names(names if held.isdisjoint(names) else [], typed)
     if bare or not held.isdisjoint(listed.names):
         names = listed.names[request.first_value == -1 :]
     if not given:

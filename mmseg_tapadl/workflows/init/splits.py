@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from mmseg_tapadl.datasets.annotations.export import Item
-from mmseg_tapadl.datasets.annotations.split_record import LEFT_OUT, SplitRecord, image_hash
+from mmseg_tapadl.datasets.annotations.split_record import LEFT_OUT, SplitRecord
 from mmseg_tapadl.datasets.annotations.tree import Tree
 from mmseg_tapadl.datasets.faults import refuse
 from mmseg_tapadl.datasets.similarity import COPY, NEIGHBOUR, find_copies, nearest, thumbnails
+from mmseg_tapadl.description import short_hash
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.workflows.init.holdout import Pool, choose_holdout
 from mmseg_tapadl.workflows.init.plan import Plan, Request
@@ -42,7 +43,7 @@ def choose_splits(
         if "val" in sides:  # an added image that is like an older training image stays with it
             pool = pool[nearest(thumbs[pool], thumbs[(sides == "train") & ~free])[1] < limit]
         if "val" not in sides or len(pool) >= _FEWEST_NEW:
-            names, hashes = [items[n].name for n in pool.tolist()], [image_hash(paths[n]) for n in pool]
+            names, hashes = [items[n].name for n in pool.tolist()], [short_hash(paths[n]) for n in pool]
             if choice := choose_holdout(Pool(names, hashes, thumbs[pool], conditions[pool], has_class[pool]), share):
                 limit = max(limit, choice.limit) if "val" in sides else choice.limit
                 sides[pool[choice.held]], sides[pool[choice.left_out]] = "val", LEFT_OUT
@@ -70,7 +71,7 @@ def _earlier_record(items: Sequence[Item], request: Request) -> SplitRecord | No
     record = SplitRecord.read(request.record)
     held = {entry.hash for entry in record.images.values() if entry.side == "val"}
     sizes = {entry.size for entry in record.images.values() if entry.side == "val"}
-    same = any(item.photo.stat().st_size in sizes and image_hash(item.photo) in held for item in items)
+    same = any(item.photo.stat().st_size in sizes and short_hash(item.photo) in held for item in items)
     return record if same and request.val_share in (None, record.share) else None
 
 
