@@ -31,10 +31,21 @@ def resize_position_tables(weights: Weights, model: nn.Module) -> Weights:
         elif name == "rpe_table" and len(table) == len(own[key]):
             resized[key] = _resize(table.flatten(1).T, own[key].shape[1:]).T.reshape(own[key].shape)
         elif _PATCH_KERNEL.search(key) and table.ndim == 4 and table.shape[:2] == own[key].shape[:2]:
-            resized[key] = F.interpolate(table.float(), own[key].shape[2:], mode="bicubic", align_corners=False)
+            resized[key] = _resize_kernel(table.float(), own[key].shape[2:])
     if resized:
         print_log(f"Resized {len(resized)} position tables or patch kernels, such as {next(iter(resized))}.", "current")
     return {**weights, **resized}
+
+
+def _resize_kernel(kernel: Tensor, size: torch.Size) -> Tensor:
+    """A smaller kernel gives on a patch what the old one gave on its bicubic enlargement.
+
+    A larger one is interpolated, as in Rein and SoMA.
+    """
+    if size.numel() > kernel.shape[2:].numel():
+        return F.interpolate(kernel, size, mode="bicubic", align_corners=False)
+    enlarged_pixels = F.interpolate(torch.eye(size.numel()).view(-1, 1, *size), kernel.shape[2:], mode="bicubic")
+    return (kernel.flatten(2) @ enlarged_pixels.flatten(1).T).unflatten(2, size)
 
 
 def _patch_grid(vit: nn.Module) -> tuple[int, int] | None:

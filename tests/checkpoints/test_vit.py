@@ -95,6 +95,15 @@ def test_the_position_embedding_is_resized_along_the_right_axes(library):
     assert model.pos_embed[0, 1:, 0].sign().tolist() == [1] * 6 + [-1] * 6
 
 
+def test_smaller_patches_give_the_tokens_of_enlarged_ones():
+    source = VITS["timm"][0]()
+    model = timm.create_model("vit_tiny_patch16_224", num_classes=0, **{**TIMM, "patch_size": 4, "img_size": 16})
+    load_part(model, source.state_dict(), "", strict=True)
+    patches = X[..., :4, :4]
+    enlarged = nn.functional.interpolate(patches, (8, 8), mode="bicubic")
+    torch.testing.assert_close(model.patch_embed.proj(patches), source.patch_embed.proj(enlarged))
+
+
 def downloaded(name):
     try:
         read_checkpoint(f"hf://{name}")
