@@ -8,7 +8,7 @@ from mmseg.structures import SegDataSample
 from PIL import Image
 from torch.testing import assert_close
 
-from mmseg_tapadl.augment import PASTA, PRIME, Augmentation, BatchAugments, Camera, Light
+from mmseg_tapadl.augment import PASTA, PRIME, Augmentation, BatchAugments, Camera, Light, Smudges
 from mmseg_tapadl.cli import main
 from mmseg_tapadl.config import load_config
 from mmseg_tapadl.corruptions import GROUPS
@@ -17,7 +17,7 @@ from mmseg_tapadl.models import BalancedCrossEntropyLoss
 from mmseg_tapadl.models.building import build_model
 from tests import layouts
 
-KINDS = [Light, Camera, PRIME, PASTA]
+KINDS = [Light, Smudges, Camera, PRIME, PASTA]
 
 
 def seeded(augment, images, seed=0):
@@ -82,7 +82,7 @@ def test_the_command_draws_a_sheet_for_each_photo(tmp_path):
         layouts.save(layouts.scene(name, (40, 30))[0], tmp_path / "photos" / name)
     width, height = Image.open(tmp_path / "photos/a/x.png").size
     main(["augment", str(tmp_path / "photos"), "--out", str(tmp_path / "out"), "--draws", "2"])
-    assert [Image.open(path).size for path in tmp_path.glob("out/*.jpg")] == [(3 * (width + 4), 4 * (height + 4))] * 2
+    assert [Image.open(path).size for path in tmp_path.glob("out/*.jpg")] == [(3 * (width + 4), 5 * (height + 4))] * 2
 
 
 def test_the_balanced_loss_weighs_classes_by_their_share():

@@ -1,4 +1,4 @@
-"""What darkness and a poor camera do to a photo."""
+"""What darkness and a poor camera do to an image."""
 
 import torch
 import torch.nn.functional as F
@@ -28,6 +28,22 @@ class Camera(Augmentation):
 
     def change(self, images: Tensor) -> Tensor:
         return sometimes(0.5, _noise, sometimes(0.4, _haze, sometimes(0.5, _soften, images)))
+
+
+@MODELS.register_module()
+class Smudges(Augmentation):
+    """Pale specks, streaks and smears of any size in front of the scene, as of dirt, drops or flakes."""
+
+    resembles = ("weather",)
+
+    def change(self, images: Tensor) -> Tensor:
+        size, fields = images.shape[2:], []
+        for widths in (2 ** torch.empty(len(images), 2, device="cpu").uniform_(0, 3.5)).tolist():
+            cells = [max(2, int(side / width)) for side, width in zip(size, widths, strict=True)]
+            fields.append(F.interpolate(images.new_empty(1, 1, *cells).normal_(), size, mode="bicubic"))
+        cover = ((torch.cat(fields) - uniform(images, 0, 1.8)) * uniform(images, 0.5, 2)).clamp(0, 1)
+        colour = uniform(images, 0.4, 1) + 0.05 * images.new_empty(len(images), 3, 1, 1).normal_()
+        return torch.lerp(images, colour.clamp(0, 1), cover * uniform(images, 0.3, 0.9))
 
 
 def _soften(images: Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from mmseg_tapadl.augment import PASTA, PRIME, Camera, Light
+from mmseg_tapadl.augment import PASTA, PRIME, Camera, Light, Smudges
 from mmseg_tapadl.augment.batch import build_augmentations
 from mmseg_tapadl.cli._arguments import add_cfg_options, positive
 from mmseg_tapadl.config import is_classification, load_config
@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    rows: dict = {kind.__name__: kind(prob=1) for kind in (Light, Camera, PRIME, PASTA)}
+    rows: dict = {kind.__name__: kind(prob=1) for kind in (Light, Smudges, Camera, PRIME, PASTA)}
     steps = None
     if args.config:
         cfg = load_config(args.config, args.cfg_options)

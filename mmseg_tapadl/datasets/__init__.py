@@ -3,6 +3,7 @@
 from mmseg_tapadl.datasets.annotations import Exported
 from mmseg_tapadl.datasets.class_folders import ClassFolders
 from mmseg_tapadl.datasets.configure import set_data_root
+from mmseg_tapadl.datasets.cropping import ClassUniformCrop
 from mmseg_tapadl.datasets.folders import (
     ACDCFolders,
     CamVidFolders,
@@ -22,6 +23,7 @@ __all__ = [
     "CamVidFolders",
     "CityscapesFolders",
     "ClassFolders",
+    "ClassUniformCrop",
     "Exported",
     "GTA5Folders",
     "ImageNetFolders",

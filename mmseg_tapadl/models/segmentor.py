@@ -20,7 +20,7 @@ class TapAdlEncoderDecoder(TapAdlMixin, EncoderDecoder):
 
     Args:
         standardise: ahead of the backbone, take the logarithm of each image or window, and give it channel means of 0
-            and a variance of 1. Exposure, gamma and a colour cast then matter little. It is for training from scratch.
+            and a variance of 1. Exposure, gamma and a colour cast then matter little.
     """
 
     def __init__(self, *args: Any, standardise: bool = False, **kwargs: Any) -> None:
