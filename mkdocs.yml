@@ -47,6 +47,7 @@ nav:
       - how-to/cluster.md
       - how-to/resume.md
       - how-to/robust-training.md
+      - how-to/distillation.md
       - how-to/validate.md
       - how-to/score.md
       - how-to/attacks.md

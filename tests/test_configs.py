@@ -64,7 +64,9 @@ def test_config_takes_a_training_step(name, monkeypatch):
     # Drawing truncated normals for the large models would take most of the time.
     monkeypatch.setattr(torch.nn.init, "trunc_normal_", lambda x, *_, **__: torch.nn.init.uniform_(x, -0.03, 0.03))
     cfg = load_config(name)
-    if "small" not in cfg.model.backbone.get("model_name", "small"):  # the large DINOv2s, made narrow
+    if cfg.model.backbone.get("pretrained") is True:
+        cfg.model.backbone.pretrained = False
+    if cfg.model.backbone.get("model_name", "").startswith(("vit_base", "vit_large")):  # made narrow
         cfg.merge_from_dict({"model.backbone.embed_dim": 48, "model.decode_head.in_channels": [48] * 4})
     if cfg.model.decode_head.type == "Mask2FormerHead":
         pytest.importorskip("mmdet", reason="Mask2Former needs the extra `mask2former`")

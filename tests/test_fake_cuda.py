@@ -17,7 +17,8 @@ from mmseg_tapadl.attacks.run import METHODS, SEA_RUNS
 from mmseg_tapadl.config import load_config
 from mmseg_tapadl.inference.openmmlab import wrap
 from mmseg_tapadl.models.building import build_model
-from tests import segmentors
+from mmseg_tapadl.teaching.teacher import Labeller
+from tests import layouts, segmentors
 from tests.attach.backbones import BACKBONES, FAN, flatten
 from tests.engine.runs import CLASSIFIER
 from tests.fake_cuda import CUDA, fake_cuda
@@ -63,10 +64,17 @@ def test_every_backbone_trains_with_tap_adl_and_adapters(name):
 
 
 @pytest.mark.parametrize(
-    ("config", "amp"), [("fan_nano_tapadl_cityscapes", None), ("fan_nano_robust_camvid", torch.float16)]
+    ("config", "amp"),
+    [
+        ("fan_nano_tapadl_cityscapes", None),
+        ("fan_nano_robust_camvid", torch.float16),
+        ("fast_robust_camvid", torch.bfloat16),
+    ],
 )
 def test_a_segmentor_trains(config, amp):
-    model = build_model(load_config(config, {**TINY_FAN, "model.data_preprocessor.size": (64, 64)}))
+    model = build_model(
+        load_config(config, {**(TINY_FAN if "fan" in config else {}), "model.data_preprocessor.size": (64, 64)})
+    )
     with fake_cuda(amp) as reads:
         loss = training_loss(model, segmentation_batch())
     assert (loss.device, loss.dtype, reads) == (CUDA, torch.float32, [])
@@ -112,6 +120,17 @@ def test_a_predictor_moves_and_segments(kind, settings):
         assert model(torch.zeros(1, 3, 20, 30)).device == CUDA
         found = model.predict(np.zeros((20, 30, 3), np.uint8))
     assert found.mask.shape == found.confidence.shape == (20, 30)
+
+
+def test_a_teacher_labels_whole_images_and_crops(tmp_path):
+    teacher = predictor("module")
+    labeller = Labeller(teacher, teacher.classes[::-1], 0.5)
+    image = layouts.save(np.zeros((20, 30, 3), np.uint8), tmp_path / "night.png")
+    with fake_cuda() as reads:
+        teacher.to(CUDA)
+        labels = labeller.label_crops(torch.zeros(2, 3, 16, 24, dtype=torch.uint8))
+        assert (labels.device, labels.shape, reads) == (CUDA, (2, 1, 16, 24), [])
+        assert labeller.label_image(str(image), None).shape == (20, 30)
 
 
 @pytest.mark.parametrize(

@@ -14,8 +14,9 @@ from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.files import atomic_write
 from mmseg_tapadl.outputs import check_output_file
 from mmseg_tapadl.workflows.init.config_text import config_text
+from mmseg_tapadl.workflows.init.distillation import plan_distillation
 from mmseg_tapadl.workflows.init.exported import plan_export
-from mmseg_tapadl.workflows.init.models import MODELS
+from mmseg_tapadl.workflows.init.models import MODELS, choose_model
 from mmseg_tapadl.workflows.init.plan import Request
 from mmseg_tapadl.workflows.init.published import PUBLISHED, find_published, plan_published
 
@@ -25,7 +26,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", required=True, metavar="FILE.py", help="the config to write")
     parser.add_argument("--overwrite", "--force", action="store_true", help="replace that file if it exists")
     models = " ".join(f"{name}: {model.about}" for name, model in MODELS.items())
-    parser.add_argument("--model", choices=MODELS, default="dinov2", help=f"{models} (default: dinov2)")
+    models += " timm:NAME: any encoder of timm. mmseg::CONFIG: the network of any config of MMSegmentation."
+    parser.add_argument("--model", default="dinov2", help=f"{models} (default: dinov2)")
+    distillation = parser.add_argument_group("distillation: learning from a teacher's pseudo-labels too")
+    distillation.add_argument("--teacher", metavar="RUN", help="a trained model's folder, checkpoint or ONNX file")
+    distillation.add_argument(
+        "--footage",
+        nargs="+",
+        metavar="PATH",
+        help="unlabelled images, videos or folders of them, such as night drives",
+    )
     files = parser.add_argument_group("where the files cannot be told from the layout")
     files.add_argument("--format", choices=[*FORMATS, *PUBLISHED], metavar="NAME", help="one of %(choices)s")
     files.add_argument("--photos", metavar="DIR", help="the images' folder, if the export has none")
@@ -64,18 +74,19 @@ def run(args: argparse.Namespace) -> None:
     if out.suffix != ".py":
         raise InputError(f"--out must name a file that ends in .py, not {out}.")
     check_output_file(out, args.overwrite)
+    model = choose_model(args.model)
     request = Request(**{field.name: getattr(args, field.name) for field in fields(Request)})
     with DefaultScope.overwrite_default_scope("mmseg"):
         name = args.format or find_published(root)
         plan = plan_published(name, root, request) if name in PUBLISHED else plan_export(root, request)
-    text = config_text(plan, args.model, request.record)
+    text = config_text(plan, model, request.record, plan_distillation(args.teacher, args.footage, plan.classes))
     if plan.record:
         check_output_file(request.record, args.overwrite or plan.keeps_record)
         plan.record.write(request.record)
         plan.findings.append(f"Wrote {request.record}, which records the splits. Keep it beside the config.")
     with atomic_write(out) as partial:
         partial.write_text(text, "utf-8")
-    print(f"Read {plan.dataset['data_root']} as {plan.title}.", *plan.findings, MODELS[args.model].about, sep="\n")
+    print(f"Read {plan.dataset['data_root']} as {plan.title}.", *plan.findings, model.about, sep="\n")
     print(f"Wrote {out}. Train it with: mmseg-tapadl train {shlex.quote(str(out))}")
 
 

@@ -29,7 +29,7 @@ class Sample(NamedTuple):
 
 def find_footage(places: str | Path | Sequence[str | Path], setting: str) -> list[str]:
     """The images and videos in the files and folders that a user has named in `setting`."""
-    files = []
+    files: list[str] = []
     for place in [places] if isinstance(places, str | Path) else places:
         path = Path(place).expanduser()
         found = [path] if path.is_file() else sorted(path / name for name in walk(path))

@@ -62,7 +62,7 @@ class Labeller:
         """The (H, W) labels of a whole image, which the teacher sees at its own scale and with its own `tta`."""
         found = self.teacher.predict(path, bit_depth=bit_depth)
         labels = self.table.numpy().astype(np.uint8)[found.mask]
-        if self.threshold:
+        if self.threshold and found.confidence is not None:
             labels[found.confidence < self.threshold] = IGNORE
         return labels
 

@@ -1,10 +1,12 @@
 """Writing a plan as a config that a person can read and edit."""
 
+import copy
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from mmseg_tapadl.config import load_config
-from mmseg_tapadl.workflows.init.models import MODELS
+from mmseg_tapadl.workflows.init.models import CLASS_COUNT, CROP_SIZE, Code, Model
 from mmseg_tapadl.workflows.init.plan import Plan
 
 _COMMENTS = dict(
@@ -23,24 +25,31 @@ _COMMENTS = dict(
 _WIDTH = 116
 
 
-def config_text(plan: Plan, model: str, record: Path) -> str:
-    base = load_config(f"_base_/own/{model}")
-    scale, side = MODELS[model].fit(plan.sizes)
-    steps = [step["type"] for step in base.train_pipeline]
-    resize, crop = steps.index("RandomResize"), steps.index("RandomCrop")
+def config_text(plan: Plan, model: Model, record: Path, further: Mapping[str, Any]) -> str:
+    """`record` is the path of the plan's split record, and `further` holds more settings of the config."""
+    base = load_config(f"_base_/own/{model.base}")
+    scale, side = model.fit(plan.sizes)
+    resize, crop = ([key in step for step in base.train_pipeline].index(True) for key in ("scale", "crop_size"))
+    steps = "".join(f"\ntrain_pipeline.insert(-1, {_literal(step)})" for step in model.steps)
     settings = "\n".join(_setting(key, value) for key, value in plan.dataset.items())
     if plan.record:
         # MMEngine pastes the config's folder into its source, where a quote would end the text.
         folder = _literal(str(record.absolute().parent))
         folder = '"{{ fileDirname }}"' if folder[1:-1] == str(record.absolute().parent) else folder
         settings += f"\n    # {_COMMENTS['holdout_file']}\n    holdout_file={folder[:-1]}/{_literal(record.name)[1:]},"
-    sliding = base.model.test_cfg.mode == "slide"
-    windows = f"\n    test_cfg=dict(crop_size=crop_size, stride={(side * 2 // 3,) * 2})," if sliding else ""
+    blocks = {"model": {}, **copy.deepcopy(dict(model.settings)), **further}
+    network = blocks["model"]
+    network.setdefault("data_preprocessor", {})["size"] = CROP_SIZE
+    if "model" in base:
+        network.setdefault("decode_head", {})["num_classes"] = CLASS_COUNT
+    if (network.get("test_cfg") or base.get("model", {}).get("test_cfg", {})).get("mode") == "slide":
+        network.setdefault("test_cfg", {}).update(crop_size=CROP_SIZE, stride=(side * 2 // 3,) * 2)
+    assignments = "\n".join(f"{key} = {_nested(value, 0, len(key) + 3)}" for key, value in blocks.items())
     (train, val, test), batch = plan.splits, base.train_dataloader.batch_size
     return f"""\
 # Written by `mmseg-tapadl init` for {plan.title}.
-# {MODELS[model].about}
-_base_ = [__import__("mmseg_tapadl").config_path("_base_/own/{model}")]
+# {model.about}
+_base_ = [__import__("mmseg_tapadl").config_path("_base_/own/{model.base}")]
 
 classes = {_wrapped(plan.classes, "classes")}
 palette = {_wrapped(plan.palette, "palette")}
@@ -53,15 +62,12 @@ scale = {scale}  # images are resized to fit these long and short sides
 crop_size = {(side, side)}
 train_pipeline = _base_.train_pipeline
 train_pipeline[{resize}].update(scale=scale)
-train_pipeline[{crop}].update(crop_size=crop_size)
+train_pipeline[{crop}].update(crop_size=crop_size){steps}
 test_pipeline = _base_.test_pipeline
 test_pipeline[1].update(scale=scale)
 tta_pipeline = [*test_pipeline[:2], _base_.tta_pipeline[-1]]
 
-model = dict(
-    data_preprocessor=dict(size=crop_size),
-    decode_head=dict(num_classes=len(classes)),{windows}
-)
+{assignments}
 train_dataloader = dict(batch_size={batch}, dataset=dict(data, split="{train}", pipeline=train_pipeline))
 val_dataloader = dict(dataset=dict(data, split="{val}", pipeline=test_pipeline))
 test_dataloader = dict(dataset=dict(data, split="{test}", pipeline=test_pipeline))
@@ -83,13 +89,37 @@ def _literal(value: Any) -> str:
 
     It also gives a meaning to keys such as `type`, so a user's names go into lists of pairs, and never into a dict.
     """
+    if isinstance(value, Code):
+        return value
     if isinstance(value, str):
         return '"{}"'.format("".join({'"': r"\"", "{": r"\x7b"}.get(letter) or repr(letter)[1:-1] for letter in value))
     if isinstance(value, tuple):
-        return f"({', '.join(map(_literal, value))})"
+        return f"({_literal(value[0])},)" if len(value) == 1 else f"({', '.join(map(_literal, value))})"
+    if isinstance(value, Mapping):
+        start, keys, end = _brackets(value)
+        return start + ", ".join(key + _literal(item) for key, item in zip(keys, value.values(), strict=True)) + end
     if isinstance(value, list):
         return f"[{', '.join(map(_literal, value))}]"
     return repr(value)
+
+
+def _brackets(value: Mapping) -> tuple[str, list[str], str]:
+    """The text before a dict's items, before each of its values, and after them."""
+    if all(isinstance(key, str) and key.isidentifier() for key in value):
+        return "dict(", [f"{key}=" for key in value], ")"
+    return "{", [f"{_literal(key)}: " for key in value], "}"
+
+
+def _nested(value: Any, indent: int, column: int) -> str:
+    """Python for a value that starts at `column`. Where that is too long, each of its items gets a line."""
+    if column + len(text := _literal(value)) <= _WIDTH or not isinstance(value, Mapping | list):
+        return text
+    start, keys, end = _brackets(value) if isinstance(value, Mapping) else ("[", [""] * len(value), "]")
+    items, inner = value.values() if isinstance(value, Mapping) else value, indent + 4
+    lines = (
+        f"{' ' * inner}{key}{_nested(item, inner, inner + len(key))}," for key, item in zip(keys, items, strict=True)
+    )
+    return "\n".join([start, *lines, " " * indent + end])
 
 
 def _wrapped(values: list, key: str) -> str:
