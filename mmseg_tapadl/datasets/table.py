@@ -64,8 +64,8 @@ class Layout:
             found = matches(root.parent, f"{top}*/{top}") or matches(root.parent, top)
             root = only(found, root.parent).parent if found else root
         for place in self.labels:
-            if found := sorted(glob.glob(f"{place.format(glob.escape(folder))}/", root_dir=root)):
-                return only([root / path for path in found], root)
+            if paths := sorted(glob.glob(f"{place.format(glob.escape(folder))}/", root_dir=root)):
+                return only([root / path for path in paths], root)
         return root / self.labels[0].format(folder)
 
 

@@ -145,20 +145,20 @@ def with_corrected_losses(model: Any) -> Any:
         if isinstance(kind, str):
             with ANY_MODELS.switch_scope_and_registry(block.get("_scope_")) as registry:
                 kind = registry.get(kind)
-        if inspect.isclass(kind) and _corrected(kind) is not kind:
-            block["type"] = _corrected(kind)
+        if inspect.isclass(kind) and (corrected := _corrected(kind)):  # type: ignore[arg-type]
+            block["type"] = corrected
     return model
 
 
 @functools.cache
-def _corrected(kind: type) -> type:
+def _corrected(kind: type) -> type | None:
     """A user's subclass of a stock loss gets the correction between itself and the stock class."""
     for corrected in _CORRECTED:
         if kind is corrected.__base__:
             return corrected
         if issubclass(kind, corrected.__bases__) and not issubclass(kind, corrected):
             return type(kind.__name__, (kind, corrected), {"__module__": kind.__module__})
-    return kind
+    return None
 
 
 def _cross_entropy(logits: Tensor, label: Tensor, *args: Any, **options: Any) -> Tensor:

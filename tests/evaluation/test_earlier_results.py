@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from safetensors.torch import load_file
 
 from mmseg_tapadl.benchmarks.iou import mean_iou
 from mmseg_tapadl.cli import main
@@ -60,11 +61,12 @@ def test_a_segmentors_results_pair_with_todays_and_share_their_table():
     attack = dict(radii=[1, 8], steps=2, attacks=["pgd", "cospgd"], max_images=2)
     runs = [("clean", {}), ("acdc", {}), ("cityscapes-c", SETS), ("cityscapes-c", dict(SETS, protocol="quick"))]
     runs += [("adversarial", attack), ("clean", dict(max_images=2, tta=True))]
-    earlier = read_result("segmentor")
+    earlier, model = read_result("segmentor"), segmentors.trained()
+    # The weights that were scored. Another torch trains this model to other ones.
+    model.load_state_dict(load_file(FIXTURE.with_name("scored_v2.safetensors")))
     for name, options in runs:
-        today = evaluate(segmentors.config(), segmentors.trained(), "today", name, quiet=True, **options)
-        # The model is trained here, so another CPU gives it slightly other weights.
-        assert paired_interval(today, earlier[today["key"]]) == pytest.approx((0, 0, 0), abs=3)
+        today = evaluate(segmentors.config(), model, "today", name, quiet=True, **options)
+        assert paired_interval(today, earlier[today["key"]]) == pytest.approx((0, 0, 0), abs=0.5)  # pixels near a tie
         if name != "cityscapes-c" or "protocol" in options:  # the other has a reference
             assert why_stale(earlier[today["key"]], segmentors.config(), None, name, **options) is None
     assert read_result("today").keys() == earlier.keys()
@@ -99,4 +101,7 @@ def test_an_entry_of_a_users_benchmark_with_other_metrics_opens():
 
 def test_the_sweep_gives_its_table_again():
     main(["report", "sweep"])
-    assert rows("main") == rows("summary", "sweep")
+    for today, earlier in zip(rows("main"), rows("summary", "sweep"), strict=True):
+        # Before Python 3.11, `statistics.stdev` may differ in the last bit.
+        assert float(today.pop("clean mIoU sd")) == pytest.approx(float(earlier.pop("clean mIoU sd")), rel=1e-15)
+        assert today == earlier
