@@ -87,6 +87,7 @@ def test_eomt_gives_the_mask_of_its_own_processor_and_takes_any_size():
     model = mt.Predictor(transformers.EomtForUniversalSegmentation(config), 3)
     square = IMAGE[:32, :32].copy()
     output = model.module(torch.from_numpy(square).permute(2, 0, 1)[None] / 255)
+    output.patch_offsets = [(0, 0, 32)]  # one window, as its processor gives for a square image
     (expected,) = transformers.EomtImageProcessor(
         size=dict(shortest_edge=32, longest_edge=32)
     ).post_process_semantic_segmentation(output, [(32, 32)])

@@ -190,7 +190,7 @@ def test_settings_without_a_meaning_are_refused(settings, named):
 @torch.no_grad()
 def test_dinov2s_mask_is_not_stretched():
     cfg = load_config("_base_/models/dinov2", dict(test_dataloader=segmentors.config().test_dataloader))
-    cfg.model.backbone.update(model_name="test_vit", patch_size=14, out_indices=(0, 1, 2, 3))
+    cfg.model.backbone.update(embed_dim=64, depth=4, num_heads=2, out_indices=(0, 1, 2, 3))
     cfg.model.decode_head.in_channels = [64] * 4
     model = wrap(build_model(cfg), cfg)
     padded = (model.module.data_preprocessor.mean / 255).repeat(1, 1, 56, 84)
