@@ -177,7 +177,9 @@ def test_a_run_of_format_2_resumes(old):
     assert mt.engine.recorded_training(old)["step"] == 2
     assert train(old, "--resume") == 0
     weights = runs.load(old / "iter_4.pth")["state_dict"]["decode_head.conv_seg.weight"].flatten()
-    assert weights[:3].tolist() == pytest.approx([-0.0799235, -0.1153018, -0.0882742], abs=1e-4)  # as in 400f150
+    # What 400f150 reaches on torch 2.14 and on torch 2.6, whose dropout draws other numbers from one seed.
+    reached = [[-0.0799235, -0.1153018, -0.0882742], [-0.0684598, -0.1198439, -0.0911071]]
+    assert weights[:3].tolist() in [pytest.approx(each, abs=1e-4) for each in reached]
     assert mt.load(old).seen(TRAIN) == dict(labelled=TRAIN)
 
 
