@@ -112,10 +112,6 @@ class Benchmark(ABC):
         """Join the `pooled` arrays of two items, or of two groups of them. The order must not matter."""
         return {key: first[key] + second[key] for key in first}
 
-    def labels_summary(self) -> str:
-        """The result's `dataset["labels"]`, without any scoring."""
-        return self.identity["labels"]
-
     def image_files(self, whole_split: bool = False) -> Sequence[str]:
         """The files of the scored images before any corruption, or of all that `max_images` chose them from."""
         return ()

@@ -9,8 +9,9 @@ _IDLE = 0.01  # the share of active rows below which ADL has next to no gradient
 
 
 class Caveat(NamedTuple):
-    """`test` takes an entry. Where its value is true, that value fills the braces in `sentence`.
+    """A reason why a score may mislead.
 
+    It applies to an entry for which `test` returns a true value, and that value fills the braces in `sentence`.
     `label` is the short form, for a row's status or a column's heading. One `of_the_data` holds for every model.
     """
 
@@ -64,6 +65,11 @@ CAVEATS = (
     ),
     Caveat(_why_unofficial, "", "This is not an official set: {}.", of_the_data=True),
     Caveat(_left_out, "", "Images that cannot be scored were left out: {}.", of_the_data=True),
+    Caveat(
+        lambda entry: (entry["model"].get("masks") or {}).get("tta"),
+        "TTA",
+        "These masks were predicted with test-time augmentation.",
+    ),
     Caveat(lambda entry: entry["settings"].get("amp"), "AMP", "Scored in mixed precision."),
     Caveat(lambda entry: entry["model"].get("precision") == "int8", "INT8", "Scored with INT8 quantisation."),
     Caveat(lambda entry: entry["model"].get("weight_set") == "averaged", "", "Scored with averaged weights."),

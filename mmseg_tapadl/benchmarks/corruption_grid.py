@@ -12,6 +12,7 @@ from mmseg_tapadl.benchmarks.options import BaseOptions, option
 from mmseg_tapadl.benchmarks.result import Breakdown, Curves, Result, columns_of
 from mmseg_tapadl.corruptions import CHANNEL_ORDERS, corrupt_once
 from mmseg_tapadl.corruptions.protocols import Chosen, named_sets
+from mmseg_tapadl.text import counted
 
 CORRUPTION_SETTINGS = ("seed", "channel_order")
 _SHARE_WORK = ("brightness", "saturate")  # both look their result up in one table of an image's colours
@@ -83,7 +84,7 @@ def present(result: Result, parts: Mapping[str, Any]) -> None:
     result.breakdowns += calibration_by("corruption", {"clean": clean, **rows} if clean else rows)
 
     count = len(result.sets) - bool(clean)
-    result.facts.append(f"{count} corrupted set{'s' if count > 1 else ''} at severity {', '.join(severities)}")
+    result.facts.append(f"{counted(count, 'corrupted set')} at severity {', '.join(severities)}")
     for setting, words in zip(CORRUPTION_SETTINGS, ("corruption seed", "channel order"), strict=True):
         if setting in result.settings:
             value = result.settings[setting]

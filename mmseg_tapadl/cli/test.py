@@ -110,10 +110,11 @@ def _add_benchmark_options(parser: argparse.ArgumentParser) -> None:
 
 def _own_folder(model: Predictor, cfg: Any, checkpoint: Any) -> str | Path:
     """The default work folder: the config's, or a training folder that is named alone. --name does not move it."""
-    own = cfg.get("work_dir") if cfg else checkpoint if Path(checkpoint).is_dir() and model.cfg else None
-    return own or Path("work_dirs", model.name)
+    if not cfg and model.cfg and Path(checkpoint).is_dir():
+        return checkpoint
+    return (cfg and cfg.get("work_dir")) or Path("work_dirs", model.name)
 
 
 def _alone(values: list) -> Any:
     """The only value of a list, or else the list, which tells `score` that there are several models."""
-    return values if values[1:] else values[0]
+    return values if len(values) > 1 else values[0]

@@ -17,6 +17,7 @@ from mmseg_tapadl.benchmarks.classification import imagenet_p
 from mmseg_tapadl.benchmarks.options import variant
 from mmseg_tapadl.benchmarks.result import RESULT_KEYS, Result, labelled, stored_score
 from mmseg_tapadl.benchmarks.segmentation import adversarial, clean, corrupted
+from mmseg_tapadl.benchmarks.segmentation.base import Segmentation, labels_summary
 from mmseg_tapadl.description import digest, portable
 
 # A benchmark's name -> its class, if that is not `Clean`.
@@ -49,7 +50,12 @@ def convert(entry: dict[str, Any], version: int, folder: Path) -> dict[str, Any]
 
 def labels_differ(entry: Mapping[str, Any], benchmark: Benchmark) -> bool:
     """Whether an entry of format 1, whose description lacks the labels, is of other labels than the benchmark's."""
-    return "labels" not in entry["description"] and entry["dataset"]["labels"] != benchmark.labels_summary()
+    if "labels" in entry["description"]:
+        return False
+    if not isinstance(benchmark, Segmentation):
+        return entry["dataset"]["labels"] != benchmark.identity["labels"]
+    counts = benchmark.label_counts()
+    return entry["dataset"]["labels"] != labels_summary(counts[list(own)] for own in benchmark.sets.values())
 
 
 def chose_by_split(chosen_on: Mapping[str, str], entry: Mapping[str, Any]) -> bool:

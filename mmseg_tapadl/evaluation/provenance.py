@@ -13,6 +13,7 @@ from mmseg_tapadl.benchmarks.base import Benchmark
 from mmseg_tapadl.compat.installation import installed
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.inference import Predictor
+from mmseg_tapadl.inference.masks import Masks
 from mmseg_tapadl.models.cost import multiply_adds
 from mmseg_tapadl.ops import backends
 
@@ -60,6 +61,7 @@ def model(predictor: Predictor, description: Mapping[str, Any], input_shape: lis
         definition=description["config"].get("model"),
         preprocessor=description["config"].get("data_preprocessor"),
         windows=predictor.windows and [predictor.windows.size, predictor.windows.stride],
+        masks=dict(tta=predictor.made_with_tta) if isinstance(predictor, Masks) else None,
         parameters=parameters or None,
         multiply_adds=count,
         input_shape=input_shape,

@@ -6,7 +6,7 @@ import json
 import re
 import sys
 from collections.abc import Mapping
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +51,7 @@ def add_entry(folder: Path, entry: dict[str, Any], key: str | None = None, overw
     One file holds one set of weights, so a file of other weights, or an unreadable one, is kept under another name.
     """
     path, entries = folder / FILE_NAME, {}
-    entry = {name: entry[name] for name in sorted(entry, key=_LONG.__contains__)}
+    entry = {name: entry[name] for name in sorted(entry, key=lambda name: name in _LONG)}
     entry = finite(entry | {name: portable(entry[name]) for name in _WITH_PATHS})
     with locked(folder / HIDDEN / "results.lock"):
         if path.exists():
@@ -112,14 +112,15 @@ def _choose_key(entries: dict[str, dict], entry: Mapping[str, Any]) -> str:
             if key == name:
                 return key
             del entries[key]
-    own, holders = ({part.partition("=")[0] for part in each["variant"]} for each in (entry, entries.get(name, entry)))
+    holder = entries.get(name, entry)
+    flags, holders_flags = ({part.partition("=")[0] for part in each["variant"]} for each in (entry, holder))
     is_estimate = any(score.estimated for score in Result.of(entry).scores.values())
-    return name if own <= holders and not is_estimate else _free_key(entries, entry)
+    return name if flags <= holders_flags and not is_estimate else _free_key(entries, entry)
 
 
 def _free_key(entries: Mapping[str, Any], entry: Mapping[str, Any]) -> str:
     key = "+".join([entry["benchmark"], *entry["variant"]])
-    return next(free for number in count(1) if (free := key if number == 1 else f"{key}+{number}") not in entries)
+    return next(free for free in chain([key], (f"{key}+{number}" for number in count(2))) if free not in entries)
 
 
 def _without_pictures(folder: Path, entry: dict[str, Any]) -> dict[str, Any]:

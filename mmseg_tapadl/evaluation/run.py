@@ -26,6 +26,7 @@ from mmseg_tapadl.inference import Predictor, load
 from mmseg_tapadl.inference.loading import cacheable
 from mmseg_tapadl.inference.openmmlab import wrap
 from mmseg_tapadl.ranks import on_first_rank
+from mmseg_tapadl.text import counted
 
 ModelSource = nn.Module | str | Path
 Device = str | torch.device | None
@@ -197,7 +198,7 @@ def _one_each(value: Any, count: int, setting: str) -> list:
     if not isinstance(value, list | tuple):
         return [value] * count
     if len(value) != count:
-        raise InputError(f"`{setting}` is given {len(value)} times for {count} model{'s' if count > 1 else ''}.")
+        raise InputError(f"`{setting}` is given {len(value)} times for {counted(count, 'model')}.")
     return list(value)
 
 

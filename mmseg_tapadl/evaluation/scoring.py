@@ -52,7 +52,7 @@ class Scoring:
             self.model_identity = model.describe()
             self.model_identity["code"] |= code_hashes(cfg)  # of the data's own classes too
             self.identity = full_identity(self.model_identity, benchmark)
-            if model.record.seen:
+            if model.record.seen:  # all ranks share the hashing that the first needs next
                 file_hashes(benchmark.image_files(), shared=True)
             self.training = on_first_rank(provenance.training, model, benchmark)
             machine = provenance.arithmetic(model) | provenance.versions()
@@ -225,7 +225,7 @@ def data_config(model: Predictor | None, cfg: Config | None, options: Mapping[st
 
 
 def _require_label_steps(own: Sequence, pipeline: Sequence, model: str) -> None:
-    """The model's `pipeline` replaces the data set's `own`, whose later steps may turn the files into its labels."""
+    """Refuse to replace a data set's `own` pipeline with the model's, if that drops a step that may change labels."""
     steps, kept = list(all_steps(own)), list(map(type_name, all_steps(pipeline)))
     start = next((at for at, step in enumerate(steps) if type_name(step) == "LoadAnnotations"), 0)
     if lost := other_step([step for step in steps[start:] if type_name(step) not in kept]):

@@ -37,7 +37,7 @@ class View(NamedTuple):
         return axes[self.meta["flip_direction"]] if self.meta.get("flip") else []
 
 
-def finish(steps: Callable[[dict], Any], state: dict) -> tuple[list[View], Tensor | None]:
+def make_views(steps: Callable[[dict], Any], state: dict) -> tuple[list[View], Tensor | None]:
     """Run the steps of a test pipeline that follow the decoding. Gives the views, and the (H, W) label if any."""
     name, (height, width) = state["img_path"], state["img"].shape[:2]
     try:
@@ -54,7 +54,7 @@ def finish(steps: Callable[[dict], Any], state: dict) -> tuple[list[View], Tenso
 
 
 def plain_pipeline(resize: Mapping[str, Any] | None = None, tta: bool = False) -> list[dict]:
-    """For a model that has no config. `resize` holds the settings of a `Resize`."""
+    """The test pipeline of a model that has no config. `resize` holds the settings of a `Resize`."""
     start = [dict(type="LoadImageFromFile"), *([dict(resize, type="Resize")] if resize else [])]
     end = [dict(type="LoadAnnotations"), dict(type="PackSegInputs")]
     if not tta:
@@ -65,13 +65,14 @@ def plain_pipeline(resize: Mapping[str, Any] | None = None, tta: bool = False) -
 
 
 def all_steps(pipeline: Sequence) -> Iterator[Any]:
-    """Also those inside a `TestTimeAug`."""
+    """A pipeline's steps, also those inside a `TestTimeAug`."""
     for step in pipeline:
         if isinstance(step, list | tuple):
             yield from all_steps(step)
-        else:
-            yield step
-            yield from all_steps(step.get("transforms", ()) if isinstance(step, Mapping) else ())
+            continue
+        yield step
+        if isinstance(step, Mapping):
+            yield from all_steps(step.get("transforms", ()))
 
 
 def other_step(pipeline: Sequence) -> str | None:
@@ -117,7 +118,7 @@ class Preparer:
         return photo if photo.dtype == np.uint8 else eight_bits(photo, name, self._bit_depth)
 
     def views(self, photo: np.ndarray, name: str) -> list[View]:
-        """Of an RGB array."""
+        """The views of an RGB array."""
         size = photo.shape[:2]
         state = dict(img=photo[..., ::-1].astype(self._dtype, "C"), img_path=name, img_shape=size, ori_shape=size)
-        return finish(self._rest, state)[0]
+        return make_views(self._rest, state)[0]

@@ -19,7 +19,7 @@ from mmseg_tapadl.datasets.samples import Samples
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.files import atomic_write
 from mmseg_tapadl.inference import Predictor
-from mmseg_tapadl.inference.views import View, finish
+from mmseg_tapadl.inference.views import View, make_views
 from mmseg_tapadl.ranks import on_every_rank, on_first_rank
 
 # Server -> the folder within the zip, and the value that stands for each class.
@@ -81,4 +81,4 @@ class _Views(Dataset):
         return len(self.samples)
 
     def __getitem__(self, index: int) -> list[View]:
-        return finish(self.samples.finish, self.samples.photo(index))[0]
+        return make_views(self.samples.finish, self.samples.photo(index))[0]

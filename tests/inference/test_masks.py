@@ -10,6 +10,7 @@ from PIL import Image
 import mmseg_tapadl as mt
 from mmseg_tapadl.cli import main
 from mmseg_tapadl.errors import InputError
+from mmseg_tapadl.evaluation.report import write_report
 from tests import layouts, segmentors
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -84,6 +85,16 @@ def test_another_programs_masks_are_refused_if_their_folder_names_other_images(p
     shutil.copytree("own/annotations/val/night", "own/annotations/val/day")
     with pytest.raises(InputError, match=r"night/0001\.png: its folder is named after .*val/day"):
         score("a", max_images=1)
+
+
+@pytest.mark.parametrize("flags", [[], ["--tta"]])
+def test_masks_beside_their_checkpoint_differ_only_in_any_tta(predict, flags):
+    predict("val", *flags)
+    score("out", work_dir="masks")
+    score("model/tiny.pth", work_dir="checkpoint")
+    (table,) = write_report(["checkpoint", "masks"], "report.html")
+    assert "differ in" not in " ".join(table.notes)
+    assert ("predicted with test-time augmentation" in Path("report.html").read_text()) == bool(flags)
 
 
 @pytest.mark.parametrize("version", [1, 2])

@@ -69,18 +69,13 @@ class Classification(Benchmark):
     def source(self, name: str, index: int) -> str | np.ndarray:
         """An item's file, or its pixels where the data set keeps them in memory."""
 
-    def why_not_imagenet(self, files: Iterable[str] = ()) -> str | None:
-        """What tells this data from the official `kind`, if anything: its count, its classes or a name in `files`."""
+    def why_unofficial(self) -> str | None:
+        """What tells this data from the official set of its `kind`, if anything."""
+        if self.kind not in COUNTS:
+            return "it is not the whole test set of ImageNet or CIFAR"
         if (count := len(self.labels)) != COUNTS[self.kind]:
             return f"it has {count} {'videos' if self.kind == 'imagenet-p' else 'images'}, not {COUNTS[self.kind]}"
-        if tuple(self.classes) != synsets():
-            return "the classes are not ImageNet's 1000"
-        odd = next((name for name in map(os.path.basename, files) if not _OFFICIAL_NAME.fullmatch(name)), None)
-        return odd and f"{odd} is not an official name"
-
-    @abstractmethod
-    def why_unofficial(self) -> str | None:
-        """What tells this data from the official set, if anything."""
+        return None if tuple(self.classes) == synsets() else "the classes are not ImageNet's 1000"
 
     def state(self, name: str, index: int) -> dict:
         """What the pipeline starts from."""
@@ -215,7 +210,7 @@ class Classification(Benchmark):
             images=len(self.indices),
             total_images=len(self.labels),
             why_unofficial=unofficial,
-            labels=self.labels_summary(),
+            labels=self.identity["labels"],
             classes=[self.classes[column] for column in self.columns or range(len(self.classes))],
         )
 
@@ -223,6 +218,12 @@ class Classification(Benchmark):
         """Per set, the mean of a record's `key` in percent: over all items, then over each resample of them."""
         values = np.stack([records(name)[key] for name in self.sets], axis=1)
         return dict(zip(self.sets, 100 * resampled_sums(values).T / len(values), strict=True))
+
+
+def odd_name(files: Iterable[str]) -> str | None:
+    """What tells these names from those of ImageNet's validation images, if anything."""
+    odd = next((name for name in map(os.path.basename, files) if not _OFFICIAL_NAME.fullmatch(name)), None)
+    return odd and f"{odd} is not an official name"
 
 
 def pixel_hash(pixels: np.ndarray) -> str:

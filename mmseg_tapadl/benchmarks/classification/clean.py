@@ -5,7 +5,6 @@ import os
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -17,7 +16,7 @@ from torch import Tensor
 
 from mmseg_tapadl.benchmarks import corruption_grid
 from mmseg_tapadl.benchmarks.base import Benchmark, Records
-from mmseg_tapadl.benchmarks.classification.base import SECONDARY, Classification, after_geometry, pixel_hash
+from mmseg_tapadl.benchmarks.classification.base import SECONDARY, Classification, after_geometry, odd_name, pixel_hash
 from mmseg_tapadl.benchmarks.corruption_grid import CorruptedOnTheFly, CorruptionOptions
 from mmseg_tapadl.benchmarks.iou import percent
 from mmseg_tapadl.benchmarks.result import Breakdown, Result, labelled
@@ -90,11 +89,9 @@ class Clean(OneSet):
         return self.sources[index]
 
     def why_unofficial(self) -> str | None:
-        if self.kind == "imagenet":
-            return self.why_not_imagenet(map(str, self.sources))
         if _ARCHIVES.get(self.kind) == len(self.labels):
             return None
-        return "it is not the whole test set of ImageNet or CIFAR"
+        return super().why_unofficial() or odd_name(map(str, self.sources))
 
 
 class Corrupted(CorruptedOnTheFly, Clean):
@@ -114,16 +111,13 @@ class Corrupted(CorruptedOnTheFly, Clean):
         self.incomplete |= chosen != PROTOCOLS[protocol]
         self.use_corruptions(options, chosen, self.indices, "rgb")
         self.settings["protocol"] = "common" if protocol == "imagenet-c" else protocol  # as the pixels differ
+        self._stamps = ""  # of every set, as all read the same files
         self._cut = after_geometry(self.steps)
         self._last: tuple[int, dict] | None = None  # an image's index, and its state before the corruption
 
     def stamps(self, name: str) -> str:
+        self._stamps = self._stamps or super().stamps(name)
         return self._stamps
-
-    @cached_property
-    def _stamps(self) -> str:
-        """The stamps of every set, as all read the same files."""
-        return super().stamps("clean")
 
     def inputs(self, name: str, index: int) -> Tensor:
         if name == "clean":

@@ -118,9 +118,6 @@ class _TwoHundredClasses(WordNetFolders, OneSet):
         self.columns = [label for label, wnid in enumerate(self.classes) if wnid in own]
         self.use_folders({self.kind: folder}, self.test_pipeline, self.kind)
 
-    def why_unofficial(self) -> str | None:
-        return self.why_not_imagenet()
-
 
 class ImageNetA(_TwoHundredClasses):
     kind, title = "imagenet-a", "ImageNet-A"

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from mmseg_tapadl.benchmarks import corruption_grid
 from mmseg_tapadl.benchmarks.base import Records
-from mmseg_tapadl.benchmarks.classification.base import SECONDARY, after_loading, without_geometry
+from mmseg_tapadl.benchmarks.classification.base import SECONDARY, after_loading, odd_name, without_geometry
 from mmseg_tapadl.benchmarks.classification.imagenet import SIZE, WordNetFolders
 from mmseg_tapadl.benchmarks.corruption_grid import CORRUPTION_SETTINGS, CorruptionOptions
 from mmseg_tapadl.benchmarks.result import Result, labelled
@@ -69,7 +69,7 @@ class ImageNetC(WordNetFolders):
 
     def why_unofficial(self) -> str | None:
         names = (file for files in {id(files): files for files in self.files.values()}.values() for file in files)
-        if reason := self.why_not_imagenet(names):
+        if reason := super().why_unofficial() or odd_name(names):
             return reason
         for path in (self.source(name, index) for name in self.sets for index in evenly_spaced(len(self.labels), 16)):
             if (size := photo_size(path)) != SIZE:

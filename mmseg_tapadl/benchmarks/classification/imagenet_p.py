@@ -69,7 +69,7 @@ class ImageNetP(WordNetFolders):
         return dict(FP=100 * float(record["flips"].mean()), images=len(record["flips"]))
 
     def why_unofficial(self) -> str | None:
-        if reason := self.why_not_imagenet():
+        if reason := super().why_unofficial():
             return reason
         for name in self.sets:
             expected = (41 if name == "translate" else _FRAMES, *SIZE)

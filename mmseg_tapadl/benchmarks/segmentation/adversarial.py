@@ -202,14 +202,7 @@ class Adversarial(Segmentation):
         overall = self.mean_scores([result.sets[name] for name in self.attacks])
         overall["aAcc"] = float(pixel_accuracy(counts.sum(1)).mean())
         overall["IoU"] = self.by_class(defined_mean(class_iou(counts.sum(1))))
-        self.add_details(
-            result,
-            overall,
-            map(records, self.attacks),
-            mIoU=mean_iou(counts).mean(0),
-            aAcc=pixel_accuracy(counts).mean(0),
-            clean_mIoU=mean_iou(records("clean")["counts"]),
-        )
+        self.add_details(result, overall, records, list(self.attacks), lambda metric: metric(counts).mean(0))
         present(result, by_radius | by_set)
         return result
 

@@ -25,7 +25,7 @@ from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.inference import Predictor
 from mmseg_tapadl.inference.pictures import save_panel, thumbnails
 from mmseg_tapadl.inference.predictor import STRIDE
-from mmseg_tapadl.inference.views import View, finish
+from mmseg_tapadl.inference.views import View, make_views
 
 SECONDARY = ("aAcc", *confidence.METRICS)
 _BATCH_PIXELS = 512 * 512  # images smaller than this share a forward pass
@@ -64,7 +64,7 @@ class Segmentation(Benchmark):
         self.samples = Samples(dataset, options.max_images)
         first = self.samples.photo(0)
         pixels = first["img"].shape[0] * first["img"].shape[1]
-        (view, *others), _ = finish(self.samples.finish, first)
+        (view, *others), _ = make_views(self.samples.finish, first)
         self.input_shape = None if others else list(view.bgr.shape)
         self.batch_size = options.batch_size or max(1, min(16, _BATCH_PIXELS // max(pixels, view.bgr[0].numel())))
         self._worst_items: dict[tuple[str, int], Item] = {}  # the models of one pass mostly fail on the same images
@@ -90,7 +90,7 @@ class Segmentation(Benchmark):
     def load(self, name: str, index: int, keep_image: bool = False) -> Item:
         state = self.photo(name, index)
         image = state["img"].astype(np.uint8) if keep_image or self.pictures else None
-        views, label = finish(self.samples.finish, state)
+        views, label = make_views(self.samples.finish, state)
         if label is None:
             raise InputError("The test pipeline loads no labels. Add `LoadAnnotations` after its `Resize`.")
         return Item(index, views, label, zlib.crc32(label.contiguous().numpy().data), image)
@@ -103,18 +103,18 @@ class Segmentation(Benchmark):
         """One image's record, from its (H, W) `mask` and that class's probability at every `STRIDE`th pixel."""
         matrix = confusion(mask, item.label, len(self.samples.classes), self.samples.infos[item.index]["name"])
         counts, predicted, label = counts_of(matrix), mask.cpu().numpy(), item.label.numpy()
-        judged = np.zeros(0), np.zeros(0, bool)
+        certainty, right = np.zeros(0), np.zeros(0, bool)  # of the sampled pixels that have a label
         if probability is not None:
             sampled = label[::STRIDE, ::STRIDE]
-            right, counted = predicted[::STRIDE, ::STRIDE] == sampled, sampled != IGNORE
-            judged = probability.cpu().numpy()[counted], right[counted]
+            counted = sampled != IGNORE
+            certainty, right = probability.cpu().numpy()[counted], (predicted[::STRIDE, ::STRIDE] == sampled)[counted]
         if self.pictures and item.image is not None:
             path = self.pictures / self._picture_name(name, item.index)
             save_panel(path, item.image, [label, predicted], self.samples.palette)
         return dict(
             counts=counts,
-            bins=confidence.confidence_bins(*judged),
-            levels=confidence.confidence_histogram(*judged),
+            bins=confidence.confidence_bins(certainty, right),
+            levels=confidence.confidence_histogram(certainty, right),
             checksum=np.array(item.checksum),
             confusion=matrix,
             worst=np.array([[mean_iou(counts), item.index]]),
@@ -141,24 +141,12 @@ class Segmentation(Benchmark):
         labels = (load_label(info, len(self.samples.classes)) for info in self.samples.infos)
         return np.stack([np.bincount(label.ravel(), minlength=IGNORE)[: len(self.samples.classes)] for label in labels])
 
-    def labels_summary(self) -> str:
-        counts = self.label_counts()
-        return _summary(counts[list(indices)] for indices in self.sets.values())
-
     def new_result(self, records: Records, title: str = "", pictured: Sequence[str] = ()) -> Result:
         """A result with the data's facts, each set's scores and the worst images, to which a subclass adds its own.
 
         `title` follows the data set's name. The worst images are chosen among the `pictured` sets, or among all.
         """
-        samples, sets, label_counts, checksums, lowest = self.samples, {}, [], {}, {}
-        for name in self.sets:
-            record = records(name)
-            sets[name], checksums[name], lowest[name] = (
-                self.set_scores(record),
-                digest(record["checksum"]),
-                record["worst"],
-            )
-            label_counts.append(record["counts"][:, 1].copy())
+        samples, sets = self.samples, {name: self.set_scores(records(name)) for name in self.sets}
         if all(np.isnan(scores["mIoU"]) for scores in sets.values()):
             raise self.no_labels()
         result = self.empty_result(
@@ -173,12 +161,12 @@ class Segmentation(Benchmark):
             total_images=len(samples.every_info),
             left_out=samples.left_out,
             why_unofficial=samples.unofficial,
-            labels=_summary(label_counts),
-            label_pixels=digest(checksums),  # the same from any kind of label file
+            labels=labels_summary(records(name)["counts"][:, 1] for name in self.sets),
+            label_pixels=digest({name: digest(records(name)["checksum"]) for name in self.sets}),  # from any file type
             classes=samples.classes,
             palette=samples.palette,
         )
-        chosen = choose_worst({name: lowest[name] for name in pictured or self.sets}, self.group)
+        chosen = choose_worst({name: records(name)["worst"] for name in pictured or self.sets}, self.group)
         result.details["worst"] = [
             dict(set=name, mIoU=score, **self._pictured(name, index, records(name)["worst_masks"][row]))
             for score, name, index, row in chosen
@@ -203,17 +191,21 @@ class Segmentation(Benchmark):
         means = defined_mean(np.array([[*(part[key] for key in keys), *part["IoU"].values()] for part in parts]))
         return dict(zip(keys, means.tolist(), strict=False), IoU=self.by_class(means[len(keys) :]))
 
-    def add_details(
-        self, result: Result, overall: Mapping[str, Any], records: Iterable[Record], **by_image: np.ndarray
-    ) -> None:
-        """Add the `overall` scores, the confusion and reliability over the sets' `records`, and each image's row."""
-        matrices, bins = zip(*((record["confusion"], record["bins"].sum(0)) for record in records), strict=True)
+    def add_details(self, result: Result, overall: dict, records: Records, sets: list, by_image: Callable) -> None:
+        """Add the `overall` scores, the confusion and reliability over these `sets`, and each image's row.
+
+        `by_image` takes a metric of counts, such as `mean_iou`, and gives its value for each image.
+        """
+        matrices, bins = zip(*((own["confusion"], own["bins"].sum(0)) for own in map(records, sets)), strict=True)
         matrix, samples = np.sum(matrices, 0), self.samples
         right, in_labels, predicted = counts_of(matrix)
         columns = dict(image=[info["name"] for info in samples.infos])
         if samples.conditions:
             names = {index: name for name, indices in samples.conditions.items() for index in indices}
             columns["condition"] = [names[index] for index in range(len(samples))]
+        columns.update(mIoU=by_image(mean_iou).tolist(), aAcc=by_image(pixel_accuracy).tolist())
+        if "clean" in self.sets and "clean" not in sets:
+            columns["clean_mIoU"] = mean_iou(records("clean")["counts"]).tolist()
         result.secondary = labelled({key: overall[key] for key in SECONDARY})
         result.details.update(
             IoU=overall["IoU"],
@@ -221,7 +213,7 @@ class Segmentation(Benchmark):
             recall=self.by_class(percent(right, in_labels)),
             reliability=confidence.reliability(np.sum(bins, 0)),
             confusion=matrix.tolist(),
-            photos=columns | {key: values.tolist() for key, values in by_image.items()},
+            photos=columns,
         )
 
     def among_all(self, name: str, values: np.ndarray, missing: float) -> np.ndarray:
@@ -242,7 +234,9 @@ class Segmentation(Benchmark):
 
     def _pictured(self, name: str, index: int, mask: np.ndarray) -> dict[str, str]:
         item = self._worst_items.pop((name, index), None) or self.load(name, index, keep_image=True)._replace(views=[])
-        self._worst_items = dict([*self._worst_items.items(), ((name, index), item)][-3 * _WORST :])
+        self._worst_items[name, index] = item
+        if len(self._worst_items) > 3 * _WORST:
+            del self._worst_items[next(iter(self._worst_items))]  # the one that was used least recently
         assert item.image is not None
         pictures = thumbnails(item.image, item.label.numpy(), mask, self.samples.palette)
         return dict(image=self.samples.infos[index]["name"], **pictures)
@@ -256,8 +250,8 @@ def cityscapes_for_acdc(cfg: Config) -> str:
     return "cityscapes" if type_name(next(leaves(dataset_to_score(cfg)))) == "ACDCFolders" else ""
 
 
-def _summary(label_counts: Iterable[np.ndarray]) -> str:
-    """A hash of each set's (images, classes) counts of labelled pixels."""
+def labels_summary(label_counts: Iterable[np.ndarray]) -> str:
+    """A result's `dataset["labels"]`: a hash of each set's (images, classes) counts of labelled pixels."""
     return hashlib.sha256(b"".join(counts.astype("<i8").tobytes() for counts in label_counts)).hexdigest()
 
 

@@ -9,7 +9,7 @@ from mmengine.config import Config
 from mmseg_tapadl.benchmarks.base import Benchmark, Records
 from mmseg_tapadl.benchmarks.confidence import calibration_by
 from mmseg_tapadl.benchmarks.intervals import resampled_sums
-from mmseg_tapadl.benchmarks.iou import defined_mean, mean_iou, pixel_accuracy
+from mmseg_tapadl.benchmarks.iou import defined_mean, mean_iou
 from mmseg_tapadl.benchmarks.result import Breakdown, Result, columns_of, labelled
 from mmseg_tapadl.benchmarks.segmentation.base import Segmentation, cityscapes_for_acdc
 from mmseg_tapadl.datasets.conditions import UNKNOWN
@@ -39,7 +39,7 @@ class Clean(Segmentation):
         result.scores = labelled(dict(mIoU=mean_iou(resampled_sums(counts))))
         pooled = {key: np.concatenate([record[key] for record in by_set]) for key in ("counts", "bins")}
         overall = self.set_scores(dict(pooled, levels=np.sum([record["levels"] for record in by_set], 0)))
-        self.add_details(result, overall, by_set, mIoU=mean_iou(counts), aAcc=pixel_accuracy(counts))
+        self.add_details(result, overall, records, list(self.sets), lambda metric: metric(counts))
         parts = {}
         if self.samples.conditions:
             unknown = UNKNOWN if self.samples.kind == "acdc" else None  # a flat folder of ACDC names no condition

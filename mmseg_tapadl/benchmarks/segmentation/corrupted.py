@@ -12,7 +12,7 @@ from mmengine.config import Config
 from mmseg_tapadl.benchmarks import corruption_grid
 from mmseg_tapadl.benchmarks.base import Records
 from mmseg_tapadl.benchmarks.corruption_grid import CORRUPTION_SETTINGS, CorruptedOnTheFly, CorruptionOptions
-from mmseg_tapadl.benchmarks.iou import class_iou, mean_iou, percent, pixel_accuracy
+from mmseg_tapadl.benchmarks.iou import class_iou, percent
 from mmseg_tapadl.benchmarks.options import flag, option
 from mmseg_tapadl.benchmarks.result import Breakdown, Result, labelled
 from mmseg_tapadl.benchmarks.segmentation.base import Segmentation, cityscapes_for_acdc
@@ -128,19 +128,12 @@ class Corrupted(CorruptedOnTheFly, Segmentation):
         pixels = self.by_class(counts["clean"][:, 1].sum(0))
         drops = {name: iou - overall["IoU"][name] for name, iou in result.sets["clean"]["IoU"].items() if pixels[name]}
         result.details["class_drops"] = dict(sorted(drops.items(), key=lambda pair: -pair[1]))
-        self.add_details(
-            result,
-            overall,
-            map(records, self.corrupted),
-            mIoU=self._by_image(mean_iou, counts),
-            aAcc=self._by_image(pixel_accuracy, counts),
-            clean_mIoU=mean_iou(counts["clean"]),
-        )
+        self.add_details(result, overall, records, list(self.corrupted), partial(self._by_image, counts=counts))
         present(result, parts)
         return result
 
-    def _by_image(self, score: Callable[[np.ndarray], np.ndarray], counts: Mapping[str, np.ndarray]) -> np.ndarray:
-        return protocol_mean({name: self.among_all(name, score(counts[name]), np.nan) for name in self.corrupted})
+    def _by_image(self, metric: Callable, counts: Mapping[str, np.ndarray]) -> np.ndarray:
+        return protocol_mean({name: self.among_all(name, metric(counts[name]), np.nan) for name in self.corrupted})
 
     def _estimate(self, name: str, own: np.ndarray, clean_counts: np.ndarray, clean: np.ndarray) -> np.ndarray:
         """A quick set's resampled mIoU on all images, from that on its `own`."""

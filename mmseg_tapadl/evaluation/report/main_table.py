@@ -10,6 +10,7 @@ from mmseg_tapadl.benchmarks.result import Score
 from mmseg_tapadl.errors import InputError, check_choice
 from mmseg_tapadl.evaluation.report.runs import FEWEST_IMAGES, Model, Run, blaming, warnings_of
 from mmseg_tapadl.evaluation.report.table import Cell, Mean, Table, is_defined, without_folders
+from mmseg_tapadl.text import counted
 
 ServerScores = Mapping[str, Mapping[str, Sequence[float]]]  # benchmark -> model -> its score with each seed
 _SERVER = "From a test server, as entered by the user, and not measured here."
@@ -145,7 +146,7 @@ def _cells(column: Column, models: Sequence[Model], baselines: Mapping[str, str]
             continue
         marks, other = list(column.marks[model.label]), column.seeds.get(baselines.get(model.label, ""))
         if len(seeds) != len(model.scored):
-            marks.append(f"From {len(seeds)} seed{'s' if len(seeds) > 1 else ''}.")
+            marks.append(f"From {counted(len(seeds), 'seed')}.")
         gain = difference(seeds, other) if other else None
         cells.append(replace(_mean([seed.value for seed in seeds]), difference=gain, marks=marks))
     # The seeds that survived would flatter a model. Values that print alike are equally good.

@@ -176,11 +176,12 @@ def warnings_of(runs: Sequence[Run]) -> list[str]:
     """What limits the meaning of all these comparable runs."""
     entries = [run.entry for run in runs]
     definitions = [own["model"]["definition"] or {} for own in entries]
+    networks = [own for own in entries if not own["model"].get("masks")]  # finished masks pass through no pipeline
     settings: dict[str, list] = {
         "precision": [(own["settings"].get("amp"), own["model"].get("precision") == "int8") for own in entries],
         "compilation": [bool(own["settings"].get("compile")) for own in entries],
-        "test pipeline": [own["settings"].get("pipeline") for own in entries],
-        "sliding windows": [own["model"]["windows"] for own in entries],
+        "test pipeline": [own["settings"].get("pipeline") for own in networks],
+        "sliding windows": [own["model"]["windows"] for own in networks],
         "test_cfg": [
             {key: value for key, value in (model["test_cfg"] or {}).items() if key not in _OF_WINDOWS}
             for model in definitions

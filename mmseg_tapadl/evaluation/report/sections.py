@@ -23,7 +23,7 @@ def result_section(runs: Sequence[Run], groups: Sequence[Sequence[Run]], photos:
     """The section for some comparable runs. `groups` are those of all sections, in their order."""
     with blaming(runs):
         blocks = [
-            *_headline(runs),
+            _headline(runs),
             *_differences(runs),
             *breakdowns.curves(runs),
             *breakdowns.breakdowns(runs),
@@ -33,7 +33,7 @@ def result_section(runs: Sequence[Run], groups: Sequence[Sequence[Run]], photos:
             *diagnosis.confusion(runs),
             *diagnosis.by_image(runs),
             *diagnosis.worst_images(runs, photos),
-            *_provenance(runs),
+            _provenance(runs),
         ]
         own_caveats = [[each.sentence for each in run.caveats if not each.of_the_data] for run in runs]
         warnings = [*warnings_of(runs), *_attributed(runs, own_caveats), *_lookalikes(runs, groups)]
@@ -72,13 +72,13 @@ def _score_table(name: str, title: str, runs: Sequence[Run], by_run: Sequence[di
     return Table(name, title, ["Model", *(score.name for score in columns.values()), "Status"], rows, notes)
 
 
-def _headline(runs: Sequence[Run]) -> Iterator[Block]:
+def _headline(runs: Sequence[Run]) -> Block:
     by_run = [run.result.notes for run in runs]
     shared = [note for note in by_run[0] if all(note in own for own in by_run)]
     notes = ["Scores are percentages, with 95% intervals from resampling the images.", *shared]
     notes += _attributed(runs, [[note for note in own if note not in shared] for own in by_run])
     title = "Headline scores"
-    yield Block(title, tables=[_score_table("headline", title, runs, [run.result.scores for run in runs], notes)])
+    return Block(title, tables=[_score_table("headline", title, runs, [run.result.scores for run in runs], notes)])
 
 
 def _secondary(runs: Sequence[Run]) -> Iterator[Block]:
@@ -143,12 +143,12 @@ def _cost(runs: Sequence[Run]) -> Iterator[Block]:
     yield plots.block("Score against cost", caption, counted, plot, [table])
 
 
-def _provenance(runs: Sequence[Run]) -> Iterator[Block]:
+def _provenance(runs: Sequence[Run]) -> Block:
     records = [_record(run) for run in runs]
     fields = dict.fromkeys(field for record in records for field in record)
     rows = [[field, *(_text(record.get(field)) for record in records)] for field in fields]
     table = Table("provenance", "Provenance", ["Field", *(run.label for run in runs)], rows)
-    yield Block("Provenance", tables=[table], layout="record", folded=True)
+    return Block("Provenance", tables=[table], layout="record", folded=True)
 
 
 def _record(run: Run) -> dict[str, Any]:

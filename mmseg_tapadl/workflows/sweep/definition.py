@@ -16,7 +16,7 @@ from typing import Any
 from mmengine.config import Config
 
 from mmseg_tapadl.benchmarks.table import benchmark_options
-from mmseg_tapadl.config import blocks, load_config
+from mmseg_tapadl.config import load_config
 from mmseg_tapadl.corruptions.protocols import QUICK
 from mmseg_tapadl.errors import InputError, check_choice
 
@@ -236,10 +236,13 @@ def _inherited(overrides: Mapping[str, Any], everything: bool) -> Iterator[tuple
 
 def stages_named(config: Mapping[str, Any]) -> dict[str, str]:
     """The dotted key of each setting that stands for a stage's checkpoint, with that stage."""
-    return {key: text[1:-1] for key, text in texts(config).items() if re.fullmatch(rf"\{{{_NAME}\}}", text)}
+    return {key: value[1:-1] for key, value in dotted(config) if re.fullmatch(rf"\{{{_NAME}\}}", str(value))}
 
 
-def texts(config: Mapping[str, Any]) -> dict[str, str]:
-    """The settings of a config whose value is text, by their dotted keys."""
-    every = ((f"{key}.{name}", value) for key, block in blocks(config) for name, value in block.items())
-    return {key.removeprefix("."): value for key, value in every if isinstance(value, str)}
+def dotted(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    """Each single setting of a config that is not None, with its dotted key."""
+    if isinstance(value, Mapping | list):
+        for name, item in value.items() if isinstance(value, Mapping) else enumerate(value):
+            yield from dotted(item, f"{key}.{name}".removeprefix("."))
+    elif value is not None:
+        yield key, value

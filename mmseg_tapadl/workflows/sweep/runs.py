@@ -25,7 +25,7 @@ from mmseg_tapadl.evaluation.results import FILE_NAME as RESULTS
 from mmseg_tapadl.evaluation.scoring import why_stale
 from mmseg_tapadl.files import atomic_write
 from mmseg_tapadl.teaching.hook import describe_teaching
-from mmseg_tapadl.workflows.sweep.definition import Sweep, stages_named, texts
+from mmseg_tapadl.workflows.sweep.definition import Sweep, dotted, stages_named
 
 _DATA = ("photos", "labels")
 
@@ -130,7 +130,7 @@ def require_one_batch(trainings: Sequence[Training], pending: Sequence[Training]
 def _start(config: Mapping[str, Any]) -> dict[str, str]:
     """The names of the files that training starts from, for when their contents are unknown."""
     starts = ("checkpoint", "load_from", "pretrained")
-    return {key: Path(text).name for key, text in texts(config).items() if key.rpartition(".")[2] in starts}
+    return {key: Path(str(file)).name for key, file in dotted(config) if key.rpartition(".")[2] in starts}
 
 
 class Job(NamedTuple):

@@ -19,7 +19,7 @@ from mmseg_tapadl.evaluation.report.table import Cell, Table, one_line
 from mmseg_tapadl.evaluation.results import FILE_NAME as RESULTS
 from mmseg_tapadl.outputs import OutputFolder
 from mmseg_tapadl.plotting import WIDTH, figure_style, save_figure
-from mmseg_tapadl.workflows.sweep.definition import Sweep
+from mmseg_tapadl.workflows.sweep.definition import Sweep, dotted
 from mmseg_tapadl.workflows.sweep.runs import SweepRun
 
 _ATTENTION = {"stability": "attention stability", "head_similarity": "head similarity"}
@@ -76,23 +76,16 @@ def _trial(run: SweepRun) -> Trial:
 
 def _by_run(name: str, models: Sequence[Model]) -> Table:
     trials = sorted((trial for model in models for trial in model.trials), key=lambda trial: trial.seed or 0)
-    scores = [
-        {
-            f"{key} estimated {name}" if score.estimated else f"{key} {name}": score.value
-            for key, run in trial.runs.items()
-            for name, score in run.result.scores.items()
-        }
-        | trial.extras
-        for trial in trials
-    ]
-    columns = list(dict.fromkeys(column for own in scores for column in own))
-    rows: list[list[Cell]] = [
-        [trial.name, trial.seed, *map(own.get, columns)] for trial, own in zip(trials, scores, strict=True)
-    ]
+    rows: list[dict[str, Cell]] = [dict(arm=trial.name, seed=trial.seed) for trial in trials]
+    for row, trial in zip(rows, trials, strict=True):
+        for key, run in trial.runs.items():
+            for metric, score in run.result.scores.items():
+                row[f"{key} estimated {metric}" if score.estimated else f"{key} {metric}"] = score.value
+        row.update(trial.extras)
     if any(trial.failure for trial in trials):
-        columns.append("status")
-        rows = [[*row, "failed" if trial.failure else ""] for row, trial in zip(rows, trials, strict=True)]
-    return Table(name, "Scores by run", ["arm", "seed", *columns], rows, digits=3)
+        rows = [dict(row, status="failed" if each.failure else "") for row, each in zip(rows, trials, strict=True)]
+    columns = sorted(dict.fromkeys(column for row in rows for column in row), key=lambda column: column == "status")
+    return Table(name, "Scores by run", columns, [list(map(row.get, columns)) for row in rows], digits=3)
 
 
 def _figures(sweep: Sweep, models: Sequence[Model]) -> Iterator[tuple[str, Figure]]:
@@ -113,7 +106,7 @@ def _figures(sweep: Sweep, models: Sequence[Model]) -> Iterator[tuple[str, Figur
 
 
 def find_curves(arms: Mapping[str, Config]) -> Iterator[Curve]:
-    settings = {arm: dict(_leaves(plain(cfg.to_dict()))) for arm, cfg in arms.items()}
+    settings = {arm: dict(dotted(plain(cfg.to_dict()))) for arm, cfg in arms.items()}
     for key in dict.fromkeys(key for own in settings.values() for key in own):
         values = {arm: own[key] for arm, own in settings.items() if type(own.get(key)) in (int, float)}
         if len(set(values.values())) < 2:
@@ -175,11 +168,3 @@ def _panels(count: int, height: float, sharey: bool = False) -> tuple[Figure, li
     for axes in panels[count:]:
         axes.set_visible(False)
     return figure, panels[:count]
-
-
-def _leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
-    if isinstance(value, dict | list):
-        for name, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _leaves(item, f"{key}.{name}" if key else str(name))
-    elif value is not None:
-        yield key, value
