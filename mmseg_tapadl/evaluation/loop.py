@@ -8,7 +8,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 from mmengine import dist
@@ -64,7 +64,7 @@ class Feeder(IterableDataset):
         """The batches in the order in which they are ready, so that a slow one holds up no other."""
         workers = min(workers, len(self.chunks))
         start = time.perf_counter()
-        for batch in DataLoader(self, batch_size=None, collate_fn=copy.copy, num_workers=workers, in_order=False):
+        for batch in DataLoader(self, batch_size=None, collate_fn=_same, num_workers=workers, in_order=False):
             if isinstance(batch, InputError):
                 raise batch
             self.waited += time.perf_counter() - start
@@ -158,3 +158,7 @@ def _glibc(name: str, *arguments: int) -> None:
     """Call a function of glibc's allocator. On other systems this does nothing."""
     if sys.platform == "linux" and (function := getattr(ctypes.CDLL(None), name, None)):
         function(*arguments)
+
+
+def _same(batch: Any) -> Any:
+    return batch
