@@ -22,7 +22,7 @@ ROOT = Path(__file__).parents[1]
 _OUTSIDE = ("CHANGELOG.md", "CONTRIBUTING.md")
 _MARK = re.compile(r"<!-- generated: (\w+) -->")
 _KINDS = dict(MODELS="Models, layers and augmentations", DATASETS="Data sets", METRICS="Metrics", HOOKS="Hooks")
-_FOLDERS = ("augment", "datasets", "evaluation", "layers", "models", "teaching")  # whose types a config may name
+_FOLDERS = ("augment", "datasets", "evaluation", "layers", "models", "pseudo_labels")  # whose types a config may name
 _BUILT_LATE = dict(  # they need MMPretrain, so a function stands for each in the registry
     ResNetViT="mmseg_tapadl.models.backbones.resnet_vit.ResNetViT",
     TapAdlImageClassifier="mmseg_tapadl.models.classifier.TapAdlImageClassifier",

@@ -15,7 +15,7 @@ from mmseg_tapadl import compat
 
 with compat.explaining_failure(), compat.paused_garbage_collection():
     compat.apply()
-    from mmseg_tapadl import datasets, engine, evaluation, models, ops, teaching  # noqa: F401
+    from mmseg_tapadl import datasets, engine, evaluation, models, ops, pseudo_labels  # noqa: F401
     from mmseg_tapadl.attacks import attack
     from mmseg_tapadl.config import config_path
     from mmseg_tapadl.engine import train

@@ -11,7 +11,7 @@ from PIL import Image
 from torch import nn
 
 import mmseg_tapadl as mt
-from mmseg_tapadl.teaching.footage import frame_path, sample_footage
+from mmseg_tapadl.pseudo_labels.footage import frame_path, sample_footage
 from tests import layouts
 from tests.engine import runs
 

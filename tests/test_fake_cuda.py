@@ -17,7 +17,7 @@ from mmseg_tapadl.attacks.run import METHODS, SEA_RUNS
 from mmseg_tapadl.config import load_config
 from mmseg_tapadl.inference.openmmlab import wrap
 from mmseg_tapadl.models.building import build_model
-from mmseg_tapadl.teaching.teacher import Labeller
+from mmseg_tapadl.pseudo_labels.teacher import Labeller
 from tests import layouts, segmentors
 from tests.attach.backbones import BACKBONES, FAN, flatten
 from tests.engine.runs import CLASSIFIER

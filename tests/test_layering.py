@@ -11,7 +11,7 @@ ROWS = [
     {"cli"},
     {"workflows"},
     {"evaluation", "analysis"},
-    {"benchmarks", "teaching"},
+    {"benchmarks", "pseudo_labels"},
     {"attacks"},
     {"engine", "inference"},
     {"checks"},

@@ -12,8 +12,8 @@ import mmseg_tapadl as mt
 from mmseg_tapadl.config import load_config
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.models.building import build_model
-from mmseg_tapadl.teaching.crops import UnlabelledCrops
-from mmseg_tapadl.teaching.teacher import Labeller
+from mmseg_tapadl.pseudo_labels.crops import UnlabelledCrops
+from mmseg_tapadl.pseudo_labels.teacher import Labeller
 from tests import layouts
 from tests.engine import runs
 

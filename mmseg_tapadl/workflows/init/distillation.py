@@ -6,8 +6,8 @@ from typing import Any
 
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.inference import load
-from mmseg_tapadl.teaching.footage import find_footage
-from mmseg_tapadl.teaching.teacher import Labeller
+from mmseg_tapadl.pseudo_labels.footage import find_footage
+from mmseg_tapadl.pseudo_labels.teacher import Labeller
 
 
 def plan_distillation(teacher: str | None, footage: Sequence[str] | None, classes: Sequence[str]) -> dict[str, Any]:

@@ -24,7 +24,7 @@ from mmseg_tapadl.evaluation.report.sweep_folder import RunState, state_path, wr
 from mmseg_tapadl.evaluation.results import FILE_NAME as RESULTS
 from mmseg_tapadl.evaluation.scoring import why_stale
 from mmseg_tapadl.files import atomic_write
-from mmseg_tapadl.teaching.hook import describe_teaching
+from mmseg_tapadl.pseudo_labels.hook import describe_distillation
 from mmseg_tapadl.workflows.sweep.definition import Sweep, dotted, stages_named
 
 _DATA = ("photos", "labels")
@@ -73,7 +73,7 @@ class Training:
         if not accept_code:
             mark = f"{cure} --accept-changes keeps its weights, scores them again and marks the row."
             require_same(recorded, {"code": present["code"]}, f"{self.folder} was trained otherwise", mark)
-        if any(differences(recorded, self._teaching("teacher"))):
+        if any(differences(recorded, self._distillation("teacher"))):
             raise InputError(f"{self.folder} was taught by other weights than those of `unlabelled.teacher`. {cure}")
 
     def marks(self, known_data: dict[str, dict]) -> Iterator[str]:
@@ -88,17 +88,17 @@ class Training:
                 if key not in known_data:
                     known_data[key] = describe_training_data(load_config(self.cfg, {"val_dataloader": None}))
                 present |= known_data[key]
-        present |= self._teaching("unlabelled")
+        present |= self._distillation("unlabelled")
         for difference in differences(self.recorded, present, ["photos.val", "labels.val"]):
             section, _, name = difference.key.partition(".")
             what = dict(code=f"module {name}", unlabelled="unlabelled images", photos="training images")
             yield f"Trained before the {what.get(section, f'training {section}')} changed."
 
-    def _teaching(self, section: str) -> dict[str, Any]:
+    def _distillation(self, section: str) -> dict[str, Any]:
         """That section as it is now, if it was recorded. Finished weights need neither teacher nor images."""
         if section in self.recorded and self.cfg.get("unlabelled"):
             with suppress(InputError):
-                return {section: describe_teaching(self.cfg, section)}
+                return {section: describe_distillation(self.cfg, section)}
         return {}
 
 

@@ -23,10 +23,10 @@ from mmseg_tapadl.description import digest, require_same, short_hash, short_has
 from mmseg_tapadl.engine.loader import SeekableLoader
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.files import atomic_write, versioned_json, write_json
+from mmseg_tapadl.pseudo_labels.crops import PseudoLabelled, UnlabelledCrops
+from mmseg_tapadl.pseudo_labels.footage import Sample, find_footage, frame_path, sample_footage
+from mmseg_tapadl.pseudo_labels.teacher import AVERAGE, Labeller, build_teacher, load_teacher
 from mmseg_tapadl.ranks import on_every_rank, on_first_rank
-from mmseg_tapadl.teaching.crops import PseudoLabelled, UnlabelledCrops
-from mmseg_tapadl.teaching.footage import Sample, find_footage, frame_path, sample_footage
-from mmseg_tapadl.teaching.teacher import AVERAGE, Labeller, build_teacher, load_teacher
 
 
 @HOOKS.register_module()
@@ -188,7 +188,7 @@ class TeacherHook(Hook):
         return SeekableLoader(runner.build_dataloader(settings, seed), seed).endless(runner.iter)
 
 
-def describe_teaching(cfg: Config, section: str) -> str | None:
+def describe_distillation(cfg: Config, section: str) -> str | None:
     """The section `teacher` or `unlabelled` that the hook would add to the description of this config's training."""
     hook = TeacherHook(**cfg.unlabelled)
     with scope_of(cfg):
