@@ -35,7 +35,8 @@ def test_seeds_are_averaged_and_compared_with_the_named_baseline():
     assert (first["Model"], first["Seeds"], second["Seeds"], second["clean mIoU difference"]) == ("ours", "3", "2", "")
     assert float(first["clean mIoU"]) == pytest.approx(CLEAN + statistics.mean(ours))
     assert float(first["clean mIoU sd"]) == pytest.approx(statistics.stdev(ours))
-    welch = stats.ttest_ind(ours, plain, equal_var=False).confidence_interval()  # the images shift both alike
+    a, b = (statistics.variance(each) / len(each) for each in (ours, plain))  # the images shift both alike
+    welch = stats.t.interval(0.95, (a + b) ** 2 / (a**2 / 2 + b**2 / 1), 10 / 3 - 0.25, (a + b) ** 0.5)
     assert [float(first[f"clean mIoU difference {end}"]) for end in ("low", "high")] == pytest.approx(welch)
     assert [float(first[name]) for name in ("Params (M)", "FLOPs (G)")] == [0.005475, 0.001706496]
     assert re.findall(r"\*\*(.*?)\*\*", markdown()) == [f"{CLEAN + 10 / 3:.2f} ± 1.53"]
