@@ -11,6 +11,7 @@ from PIL import Image
 from torch import nn
 
 import mmseg_tapadl as mt
+from mmseg_tapadl.models import TapAdlEncoderDecoder
 from mmseg_tapadl.pseudo_labels.footage import frame_path, sample_footage
 from tests import layouts
 from tests.engine import runs
@@ -89,6 +90,17 @@ def test_a_teacher_labels_at_its_own_scale(root, tmp_path):
     model = mt.load(tmp_path)
     assert (model.segment(texture(20)) == 128 // 8).mean() > 0.5
     assert {mask.shape for mask in masks(tmp_path)} == {(48, 64)}
+
+
+@pytest.mark.parametrize("augment", [None, True])
+def test_footage_keeps_its_colours_unless_asked(root, tmp_path, augment, monkeypatch):
+    batches, loss = [], TapAdlEncoderDecoder.loss
+    monkeypatch.setattr(TapAdlEncoderDecoder, "loss", lambda self, x, y: batches.append(x) or loss(self, x, y))
+    layouts.save(np.full((48, 64, 3), 32, np.uint8), tmp_path / "night.png")
+    options = {"unlabelled.photos": str(tmp_path / "night.png"), "unlabelled.augment": augment, "val_cfg": None}
+    options |= {"model.type": "TapAdlEncoderDecoder", "model.data_preprocessor.batch_augments": [dict(type="Light")]}
+    mt.train(root / "student.py", tmp_path / "work", data_root=root / "streets", options=options)
+    assert all((batch[2:] == (32 - 128) / 64).all() for batch in batches) == (not augment)
 
 
 def test_a_killed_distillation_resumes_bit_for_bit_even_without_its_masks(root, tmp_path):

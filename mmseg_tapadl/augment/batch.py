@@ -45,10 +45,11 @@ class BatchAugments(nn.Module):
 
     @torch.no_grad()
     def forward(self: Any, inputs: Tensor, data_samples: Sequence) -> tuple[Tensor, Sequence]:
+        count = sum(sample.get("augment", True) for sample in data_samples)  # those to spare end the batch
         with torch.autocast(inputs.device.type, enabled=False):
-            images = (inputs * self.std + self.mean).clamp(0, 1)
+            images = (inputs[:count] * self.std + self.mean).clamp(0, 1)
             images = self.steps(images.flip(1)).flip(1) if self.bgr else self.steps(images)
-            images = (images - self.mean) / self.std
+            images = torch.cat([(images - self.mean) / self.std, inputs[count:]])
         for image, original, sample in zip(images, inputs, data_samples, strict=True):
             _, right, _, bottom = sample.get("padding_size", (0, 0, 0, 0))
             height, width = image.shape[1] - bottom, image.shape[2] - right

@@ -1,4 +1,4 @@
-"""Unlabelled images as training items, cropped and augmented as the labelled ones are."""
+"""Unlabelled images as training items, cropped as the labelled ones are."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -17,8 +17,12 @@ from mmseg_tapadl.errors import InputError
 _COLOUR_STEPS = ("PhotoMetricDistortion", "CLAHE", "AdjustGamma", "RGB2Gray", "Albu")
 
 
+def without_colour_steps(pipeline: Sequence[Mapping]) -> list[Mapping]:
+    return [step for step in pipeline if type_name(step) not in _COLOUR_STEPS]
+
+
 class PseudoLabelled(Dataset):
-    """Images with the masks that a teacher has written for them, through the whole training `pipeline`."""
+    """Images with the masks that a teacher has written for them, through the training `pipeline`."""
 
     def __init__(
         self, files: Sequence[str], masks: Sequence[Path], pipeline: Sequence[Mapping], bit_depth: int | None
@@ -49,7 +53,7 @@ class UnlabelledCrops(PseudoLabelled):
     def __init__(self, files: Sequence[str], pipeline: Sequence[Mapping], bit_depth: int | None) -> None:
         super().__init__(files, [], pipeline, bit_depth)
         *middle, pack = self.steps
-        geometry = [step for step in middle if type_name(step) not in _COLOUR_STEPS]
+        geometry = without_colour_steps(middle)
         self.crop = Compose([{**step, "cat_max_ratio": 1.0} if "cat_max_ratio" in step else step for step in geometry])
         self.finish = Compose([*(step for step in middle if type_name(step) in _COLOUR_STEPS), pack])
 

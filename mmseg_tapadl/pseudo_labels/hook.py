@@ -23,7 +23,7 @@ from mmseg_tapadl.description import digest, require_same, short_hash, short_has
 from mmseg_tapadl.engine.loader import SeekableLoader
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.files import atomic_write, versioned_json, write_json
-from mmseg_tapadl.pseudo_labels.crops import PseudoLabelled, UnlabelledCrops
+from mmseg_tapadl.pseudo_labels.crops import PseudoLabelled, UnlabelledCrops, without_colour_steps
 from mmseg_tapadl.pseudo_labels.footage import Sample, find_footage, frame_path, sample_footage
 from mmseg_tapadl.pseudo_labels.teacher import AVERAGE, Labeller, build_teacher, load_teacher
 from mmseg_tapadl.ranks import on_every_rank, on_first_rank
@@ -41,6 +41,8 @@ class TeacherHook(Hook):
         photos: images, videos or folders of them. Or `split` names a split of the training set, without its labels.
         max_images: at most this many images and frames are used, evenly spaced.
         batch_size: how many are added to the labelled ones, in each process.
+        augment: whether they also get the colour augmentation, which leaves little of a frame that is dark already.
+            By default only the student's average needs that, to have something to teach.
         threshold: pixels of a lower probability are ignored. The default is 0, and 0.9 for the student's average.
         begin: the share of the run that passes first. The default is 0, and 0.25 for the student's average.
         allow_test_photos: keep images that are also scored, and their neighbours. Each result then says so.
@@ -55,12 +57,14 @@ class TeacherHook(Hook):
         split: str | None = None,
         max_images: int = 2000,
         batch_size: int = 1,
+        augment: bool | None = None,
         threshold: float | None = None,
         begin: float | None = None,
         allow_test_photos: bool = False,
     ) -> None:
         if (photos is None) == (split is None):
             raise InputError("`unlabelled` needs `photos`, such as a folder, or else `split`, and not both.")
+        self.augment = teacher == AVERAGE if augment is None else bool(augment)
         self.threshold = (0.9 if teacher == AVERAGE else 0) if threshold is None else threshold
         self.begin = (0.25 if teacher == AVERAGE else 0) if begin is None else begin
         for name, value in ("threshold", self.threshold), ("begin", self.begin):
@@ -102,6 +106,8 @@ class TeacherHook(Hook):
         batch = next(self._batches)
         if self.teacher == AVERAGE:
             self._label_crops(batch)
+        for sample in batch["data_samples"]:
+            sample.set_metainfo(dict(augment=self.augment))  # for `BatchAugments`
         kept = torch.stack([(sample.gt_sem_seg.data != IGNORE).float().mean() for sample in batch["data_samples"]])
         runner.message_hub.update_scalar("train/pixels_kept", kept.mean())
         for key in "inputs", "data_samples":
@@ -126,6 +132,8 @@ class TeacherHook(Hook):
         """Before the run listens for signals, so that Ctrl-C ends this at once. A new start continues it."""
         training = next(leaves(runner.cfg.train_dataloader.dataset))
         pipeline, bit_depth = training.get("pipeline", []), training.get("bit_depth")
+        if not self.augment:
+            pipeline = without_colour_steps(pipeline)
         folder = Path(runner.work_dir, "pseudo_labels")
         images = on_first_rank(self._sample, runner, folder, bit_depth)
         self._seen = list(dict.fromkeys([*self._seen, *short_hashes(images, shared=True)]))
