@@ -2,6 +2,7 @@
 overrides = {"val_cfg": None}
 arms = {
     "plain": {"config": "dinov2_camvid"},
+    "frozen": {"config": "dinov2_robust_camvid", "model.tune.method": "frozen"},
     "robust": {"config": "dinov2_robust_camvid"},
     "robust + TAP + ADL": {"config": "dinov2_tapadl_camvid"},
 }
