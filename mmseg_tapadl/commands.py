@@ -25,10 +25,12 @@ TASKS = {
     },
     "Score and compare": {
         "test": "score one model or several: clean, corrupted, on street sets or attacked",
+        "compare": "print the differences between results, and fail if a score has dropped too far",
+        "survey": "check a model on unlabelled images or video, and pick frames to label",
         "report": "write an HTML page and tables from results",
         "submit": "write the zip for the ACDC or Cityscapes server",
         "attention": "show and measure where a model's attention goes, clean and corrupted",
-        "benchmark": "measure the time and memory of ops and models",
+        "benchmark": "measure the time and memory of ops and models, or the latency of an ONNX file",
     },
     "Deploy": {
         "calibrate": "fit the temperature that makes a model's confidence match its accuracy",

@@ -72,6 +72,16 @@ class OutputFolder:
                     "since. Move it, or choose another folder for the output."
                 )
 
+    def require_untouched(self) -> None:
+        """Refuse if the user has added or edited any file, where the files are of use only together."""
+        for file in sorted(self.path.rglob("*")):
+            name = file.relative_to(self.path)
+            if file.is_file() and not name.parts[0].startswith(".") and not self._owns(name):
+                raise InputError(
+                    f"{file} was added or changed since `mmseg-tapadl {self.command}` ran, so {self.path} is not "
+                    "replaced. Move that folder, or choose another folder for the output."
+                )
+
     @contextmanager
     def writing(self) -> Iterator[Path]:
         """Yield an empty folder. If the block succeeds, its files take the place of all earlier ones."""

@@ -12,6 +12,7 @@ import pytest
 import torch
 import torchvision
 
+import mmseg_tapadl as mt
 from mmseg_tapadl.cli import main
 from mmseg_tapadl.evaluation import read_result
 from tests import exporters, layouts
@@ -111,6 +112,20 @@ def test_from_photos_to_a_deployed_model(elsewhere):
     assert own["conditions"].keys() == {"day", "night"} and exported["mIoU"] == pytest.approx(own["mIoU"], abs=0.05)
     assert exported["model"]["temperature"] == found["model"].temperature != 1
     assert (found["mask"] == found["found"].mask).mean() > 0.99 and Path("out/confidence/street.png").exists()
+
+
+def test_the_night_loop(elsewhere):
+    exporters.masks(Path("data/export"), exporters.scenes(train=list("abcd"), val=list("ef")))
+    for number in range(12):
+        layouts.save(layouts.scene(f"night{number}")[0] // 4, Path(f"data/footage/{number}.png"))
+    layouts.save(layouts.scene("street", (90, 50))[0], Path("street.jpg"))
+    brief = "--cfg-options train_cfg.max_iters=2 param_scheduler=None train_dataloader.batch_size=2"
+    added = {"--model": "--model nano", "tapadl train": brief, "--pick": "--pick 6", "--max-drop": "night=100 mIoU=100"}
+    found = follow("night", added)
+    assert read_result("scores/new")["clean"]["conditions"].keys() == {"other", "night"}
+    assert read_result("scores/old")["clean"]["training"]["taught_photos"] > 0
+    assert read_result("scores/new")["clean"]["training"]["taught_photos"] == 0
+    assert (found["mask"] == mt.load("student2").segment("street.jpg")).mean() > 0.995
 
 
 def test_scoring_someone_elses_model(elsewhere):

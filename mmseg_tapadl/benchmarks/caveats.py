@@ -36,7 +36,10 @@ def _left_out(entry: Mapping[str, Any]) -> str:
 
 def _resembled(entry: Mapping[str, Any]) -> str:
     scored = {name.partition("/")[0] for name in entry["sets"] if "/" in name}
-    return ", ".join(group for group in entry["training"].get("resembles", ()) if scored & set(GROUPS.get(group, ())))
+    groups = {group for group, names in GROUPS.items() if scored & set(names)}
+    if "low_light" in scored:  # a change of brightness, and noise
+        groups |= {"digital", "noise"}
+    return ", ".join(group for group in entry["training"].get("resembles", ()) if group in groups)
 
 
 def _adl_is_idle(entry: Mapping[str, Any]) -> bool:

@@ -14,6 +14,7 @@ from mmseg_tapadl.benchmarks.segmentation.adversarial import Adversarial
 from mmseg_tapadl.benchmarks.segmentation.base import cityscapes_for_acdc
 from mmseg_tapadl.benchmarks.segmentation.clean import Clean
 from mmseg_tapadl.benchmarks.segmentation.corrupted import Corrupted
+from mmseg_tapadl.benchmarks.segmentation.low_light import LowLight
 from mmseg_tapadl.config import is_classification, scope_of
 from mmseg_tapadl.datasets.table import STREET_SETS
 from mmseg_tapadl.errors import InputError, check_choice
@@ -25,6 +26,7 @@ BENCHMARKS: dict[str, dict[str, partial]] = {
         "clean": partial(Clean),
         "cityscapes-c": partial(Corrupted, avoid_acdc=True),
         "corruptions": partial(Corrupted),
+        "low-light": partial(LowLight),
         "adversarial": partial(Adversarial),
         **{name: partial(Clean, street_set=name) for name in STREET_SETS},
     },

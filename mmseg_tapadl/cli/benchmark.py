@@ -17,6 +17,8 @@ from mmseg_tapadl.cli._arguments import add_cfg_options, positive
 from mmseg_tapadl.config import is_classification, load_config
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.files import write_json
+from mmseg_tapadl.inference import latency
+from mmseg_tapadl.inference.onnx import Onnx
 from mmseg_tapadl.outputs import check_output_file
 from mmseg_tapadl.version import __version__
 
@@ -25,10 +27,17 @@ FORMAT = 1
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("config", nargs="?", default="fan_tapadl_cityscapes", help="a segmentor (default: %(default)s)")
+    parser.add_argument(
+        "config",
+        nargs="?",
+        default="fan_tapadl_cityscapes",
+        help="a segmentor's config, or an exported .onnx file for its latency and size (default: %(default)s)",
+    )
     add_cfg_options(parser)
     parser.add_argument(
-        "--baseline", metavar="CONFIG", help="the model to time it against (default: stock SegFormer-B5)"
+        "--baseline",
+        metavar="CONFIG",
+        help="the config or .onnx file to time it against (default: stock SegFormer-B5, or none for .onnx)",
     )
     parser.add_argument(
         "--only", nargs="+", choices=PARTS, default=PARTS[:-1], help="the parts to run (default: all but attack)"
@@ -36,24 +45,50 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--size",
         type=positive,
-        default=512,
-        help="the image's side; ops and memory also take twice this (default: %(default)s)",
+        help="the image's side; ops and memory also take twice this (default: 512, or an ONNX file's own size)",
     )
-    parser.add_argument("--repeats", type=positive, default=5, help="samples of each time (default: %(default)s)")
+    parser.add_argument("--repeats", type=positive, help="samples of each time (default: 5, or 20 for .onnx)")
+    parser.add_argument("--threads", type=positive, help="the CPU threads of ONNX Runtime (default: 1)")
     parser.add_argument("--device", choices=["cpu", "cuda"], help="default: the GPU if there is one")
     parser.add_argument("--amp", action="store_true", help="measure in mixed precision")
-    parser.add_argument("--out", type=Path, metavar="FILE", help="also write the figures as JSON")
+    parser.add_argument(
+        "--out",
+        type=Path,
+        metavar="FILE",
+        help="also write the figures as JSON. `report` shows those in a latency.json beside results.json",
+    )
     parser.add_argument("--overwrite", action="store_true", help="replace that file if it exists")
 
 
 def run(args: argparse.Namespace) -> None:
-    if not 64 <= args.size <= 2048:
+    if args.size and not 64 <= args.size <= 2048:
         raise InputError(f"--size must be from 64 to 2048, not {args.size}.")
+    if args.out:
+        check_output_file(args.out, args.overwrite)
+    if args.config.lower().endswith(".onnx"):
+        _run_onnx(args)
+    else:
+        _run_torch(args)
+
+
+def _run_onnx(args: argparse.Namespace) -> None:
+    if args.device == "cuda" or args.amp or args.cfg_options or args.only != PARTS[:-1]:
+        raise InputError("An ONNX file runs as it is, on the CPU. Drop --device, --amp, --cfg-options and --only.")
+    threads = args.threads or 1
+    models = [Onnx(Path(file), threads=threads) for file in (args.baseline, args.config) if file]
+    timings = latency.measure(models, args.size and (args.size, args.size), args.repeats or 20)
+    print(latency.describe(timings, threads))
+    if args.out:
+        latency.write_timings(args.out, timings, threads)
+
+
+def _run_torch(args: argparse.Namespace) -> None:
+    if args.threads:
+        raise InputError("--threads is for an ONNX file. A config is timed on one thread, or on the GPU.")
+    args.size, args.repeats = args.size or 512, args.repeats or 5
     device = torch.device("cpu") if args.device == "cpu" else devices.choose_device()
     if args.device == "cuda" and device.type != "cuda":
         raise InputError("--device cuda needs a GPU, and PyTorch sees none. Use --device cpu.")
-    if args.out:
-        check_output_file(args.out, args.overwrite)
     setting = Setting(device, args.amp, args.repeats)
     measurements = _measure(args, setting)
 

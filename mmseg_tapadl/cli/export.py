@@ -6,7 +6,7 @@ from pathlib import Path
 from mmseg_tapadl.cli._arguments import positive
 from mmseg_tapadl.cli._model_arguments import add_model, add_temperature, load_named
 from mmseg_tapadl.outputs import check_output_file
-from mmseg_tapadl.workflows.export import check_export, export, is_exported
+from mmseg_tapadl.workflows.export.run import GRAPHS, Graph, check_export, export, is_exported
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,14 +16,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--size", nargs=2, type=positive, metavar=("HEIGHT", "WIDTH"), help="tie ONNX to one image of this size"
     )
+    parser.add_argument(
+        "--output",
+        choices=GRAPHS,
+        default="logits",
+        help="what the ONNX graph gives. mask takes uint8 RGB images of any size, and needs no code around it "
+        "(default: logits)",
+    )
+    parser.add_argument(
+        "--precision",
+        choices=["fp32", "fp16", "int8"],
+        default="fp32",
+        help="of the ONNX graph. int8 is calibrated on the images of the config, which must be named (default: fp32)",
+    )
     parser.add_argument("--overwrite", action="store_true", help="replace a file of that name")
 
 
 def run(args: argparse.Namespace) -> None:
-    check_export(args.checkpoint, args.out, args.size)
+    graph = Graph(args.size and tuple(args.size), args.output, args.precision)
+    check_export(args.checkpoint, args.out, graph)
     model = load_named(args)
-    if not args.overwrite and is_exported(model, args.out, args.size):
+    if not args.overwrite and is_exported(model, args.out, graph):
         print(f"{args.out} was exported from this model already. --overwrite writes it again.")
         return
     check_output_file(args.out, args.overwrite)
-    print(f"Wrote {args.out}. {export(model, args.out, args.size)}")
+    print(f"Wrote {args.out}. {export(model, args.out, graph)}")

@@ -8,16 +8,18 @@ from pathlib import Path
 
 from mmengine.registry import DefaultScope
 
+from mmseg_tapadl.config import load_config
 from mmseg_tapadl.datasets.annotations import FORMATS
 from mmseg_tapadl.datasets.annotations.export import BOXES, OVERLAPS
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.files import atomic_write
 from mmseg_tapadl.outputs import check_output_file
-from mmseg_tapadl.workflows.init.config_text import config_text
+from mmseg_tapadl.workflows.init.adding import plan_addition
+from mmseg_tapadl.workflows.init.config_text import addition_text, config_text
 from mmseg_tapadl.workflows.init.distillation import plan_distillation
 from mmseg_tapadl.workflows.init.exported import plan_export
 from mmseg_tapadl.workflows.init.models import MODELS, choose_model
-from mmseg_tapadl.workflows.init.plan import Request
+from mmseg_tapadl.workflows.init.plan import Plan, Request
 from mmseg_tapadl.workflows.init.published import PUBLISHED, find_published, plan_published
 
 
@@ -27,7 +29,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--overwrite", "--force", action="store_true", help="replace that file if it exists")
     models = " ".join(f"{name}: {model.about}" for name, model in MODELS.items())
     models += " timm:NAME: any encoder of timm. mmseg::CONFIG: the network of any config of MMSegmentation."
-    parser.add_argument("--model", default="dinov2", help=f"{models} (default: dinov2)")
+    parser.add_argument("--model", help=f"{models} (default: dinov2)")
+    parser.add_argument(
+        "--add-to",
+        metavar="CONFIG",
+        help="inherit this config, and add DATA to its images. Name the condition of DATA, as in --conditions night",
+    )
     distillation = parser.add_argument_group("distillation: learning from a teacher's pseudo-labels too")
     distillation.add_argument("--teacher", metavar="RUN", help="a trained model's folder, checkpoint or ONNX file")
     distillation.add_argument(
@@ -74,20 +81,36 @@ def run(args: argparse.Namespace) -> None:
     if out.suffix != ".py":
         raise InputError(f"--out must name a file that ends in .py, not {out}.")
     check_output_file(out, args.overwrite)
-    model = choose_model(args.model)
     request = Request(**{field.name: getattr(args, field.name) for field in fields(Request)})
     with DefaultScope.overwrite_default_scope("mmseg"):
-        name = args.format or find_published(root)
-        plan = plan_published(name, root, request) if name in PUBLISHED else plan_export(root, request)
-    text = config_text(plan, model, request.record, plan_distillation(args.teacher, args.footage, plan.classes))
+        plan, text = _addition(args, root, request) if args.add_to else _new_config(args, root, request)
     if plan.record:
         check_output_file(request.record, args.overwrite or plan.keeps_record)
         plan.record.write(request.record)
         plan.findings.append(f"Wrote {request.record}, which records the splits. Keep it beside the config.")
     with atomic_write(out) as partial:
         partial.write_text(text, "utf-8")
-    print(f"Read {plan.dataset['data_root']} as {plan.title}.", *plan.findings, model.about, sep="\n")
+    print(f"Read {plan.dataset['data_root']} as {plan.title}.", *plan.findings, sep="\n")
     print(f"Wrote {out}. Train it with: mmseg-tapadl train {shlex.quote(str(out))}")
+
+
+def _new_config(args: argparse.Namespace, root: Path, request: Request) -> tuple[Plan, str]:
+    model, name = choose_model(args.model or "dinov2"), args.format or find_published(root)
+    plan = plan_published(name, root, request) if name in PUBLISHED else plan_export(root, request)
+    plan.findings.append(model.about)
+    return plan, config_text(plan, model, request.record, plan_distillation(args.teacher, args.footage, plan.classes))
+
+
+def _addition(args: argparse.Namespace, root: Path, request: Request) -> tuple[Plan, str]:
+    if args.model or args.teacher or args.footage or args.format in PUBLISHED:
+        raise InputError(
+            "--add-to joins an export to a config as it is. Drop --model, --teacher, --footage and --format."
+        )
+    cfg = load_config(args.add_to)
+    if Path(cfg.filename).resolve() == Path(args.out).expanduser().resolve():
+        raise InputError(f"The new config inherits {args.add_to}, so it needs a name of its own. Choose another --out.")
+    plan = plan_addition(root, request, cfg)
+    return plan, addition_text(plan, cfg, request.record)
 
 
 def _share(text: str) -> float:

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from mmseg_tapadl.cli._arguments import add_every
 from mmseg_tapadl.cli._model_arguments import add_inference, add_model, add_temperature, load_named
 from mmseg_tapadl.corruptions.apply import CHANNEL_ORDERS, check_set
 from mmseg_tapadl.engine import init_distributed
@@ -20,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("input", type=Path, help="an image, a video, or a folder of them")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="for masks/ and overlays/")
     parser.add_argument("--overwrite", action="store_true", help="replace earlier outputs, also another model's")
+    add_every(parser)
     parser.add_argument("--confidence", action="store_true", help="also save the probability of each pixel's class")
     parser.add_argument(
         "--bit-depth", type=int, choices=range(8, 17), metavar="8-16", help="of 16-bit files (default: the config's)"
@@ -41,7 +43,7 @@ def run(args: argparse.Namespace) -> None:
         raise InputError(f"--{next(iter(given)).replace('_', '-')} has no effect without --corruption. Add that.")
     model = load_named(args, init_distributed("none"))
     model.bit_depth = args.bit_depth or model.bit_depth
-    count, skipped = predict(model, args.input, args.out, corruption, args.confidence, args.overwrite)
+    count, skipped = predict(model, args.input, args.out, corruption, args.confidence, args.overwrite, args.every)
     print(f"Wrote the masks and overlays of {count} {'file' if count == 1 else 'files'} to {args.out}")
     if skipped:
         print(f"Skipped {skipped} whose outputs were there already. --overwrite segments them again.")

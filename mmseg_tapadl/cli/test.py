@@ -1,7 +1,7 @@
 """Score one model or several on a benchmark."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -66,7 +66,7 @@ def run(args: argparse.Namespace) -> None:
     options = {name: vars(args).pop(name, None) for name in _benchmark_options()}
     models = [cacheable(load_named(argparse.Namespace(**vars(args), **each), device)) for each in named]
     folders = args.work_dir or list(map(_own_folder, models, cfgs, (each["checkpoint"] for each in named)))
-    score(
+    results = score(
         _alone(models),
         args.benchmark,
         work_dir=_alone(folders),
@@ -78,6 +78,21 @@ def run(args: argparse.Namespace) -> None:
         accept_changes=args.accept_changes,
         **options,
     )
+    if results and len(models) > 1:
+        _print_differences(results if args.benchmark == "all" else [{results[0]["key"]: each} for each in results])
+
+
+def _print_differences(results: Sequence[Mapping[str, dict]]) -> None:
+    """Each model against the first, from its entries by key."""
+    from mmseg_tapadl.evaluation.comparison import compare, sides_of  # a single model needs none of the report
+    from mmseg_tapadl.evaluation.report.formats import as_text
+
+    first, *others = sides_of(results)
+    for other in others:
+        try:
+            print(f"\n{as_text(compare(first, other, by_class=False)[0])}")
+        except InputError as error:
+            print(error)
 
 
 def _benchmark_options() -> dict[str, dict[str, Option]]:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
@@ -21,6 +21,16 @@ VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".avi", ".mkv", ".webm", ".mpg", ".mpe
 _LONGEST_SIDE = 4096  # of a written video; players give up beyond it
 _TICK = Fraction(1, 120_000)  # of a written video. Milliseconds and all usual frame times are multiples of it
 _ZEROED = re.compile(bytes(256) + b"[^\0\1]")  # H.264 and H.265 hold a run of zeros only before a start code
+
+
+def is_video(path: str | Path) -> bool:
+    return Path(path).suffix.lower() in VIDEO_SUFFIXES
+
+
+def thin_images(files: Sequence[Path], every: int) -> list[Path]:
+    """All the videos, and every such image."""
+    images = set([file for file in files if not is_video(file)][::every])
+    return [file for file in files if file in images or is_video(file)]
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,11 @@
 
 import json
 import operator
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from mmengine.config import Config
 from torch import Tensor, nn
@@ -17,8 +19,9 @@ from mmseg_tapadl.datasets.configure import dataset_to_score, leaves
 from mmseg_tapadl.description import file_hash, plain
 from mmseg_tapadl.errors import InputError, naming_mistakes, optional
 from mmseg_tapadl.inference.classes import dataset_classes
+from mmseg_tapadl.inference.prediction import Prediction
 from mmseg_tapadl.inference.predictor import Predictor
-from mmseg_tapadl.inference.views import all_steps, other_step
+from mmseg_tapadl.inference.views import View, all_steps, other_step, plain_pipeline
 from mmseg_tapadl.inference.windows import Windows, windows_of
 from mmseg_tapadl.models.padding import pad
 
@@ -55,22 +58,31 @@ def metadata(model: Predictor) -> dict[str, str]:
     return {key: json.dumps(plain(value)) for key, value in found.items()}
 
 
+def open_session(content: bytes, threads: int | None = None) -> Any:
+    """An ONNX Runtime session on the CPU. By default it has as many threads as torch."""
+    runtime = optional("onnxruntime", "onnxruntime", "Running an ONNX file")
+    options = runtime.SessionOptions()
+    options.log_severity_level = 4
+    options.intra_op_num_threads = threads or min(torch.get_num_threads(), devices.cores())
+    return runtime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+
+
 class Onnx(Predictor):
     """The Predictor of an exported ONNX file. It runs on the CPU and has no gradient.
 
     A config's pipeline and windows replace those in the file. A graph of one fixed size slides over larger images, and
-    smaller ones are padded to it with the mean colour.
+    smaller ones are padded to it with the mean colour. A graph of masks holds its own resize and windows, so it gets
+    each image as it is, and has no probabilities.
     """
 
     compiles = False
 
-    def __init__(self, path: Path, cfg: Config | None = None) -> None:
-        runtime = optional("onnxruntime", "onnxruntime", "Running an ONNX file")
-        options = runtime.SessionOptions()
-        options.log_severity_level, options.intra_op_num_threads = 4, min(torch.get_num_threads(), devices.cores())
+    def __init__(self, path: Path, cfg: Config | None = None, threads: int | None = None) -> None:
         try:
             content = path.read_bytes()
-            self._session = runtime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+            self._session = open_session(content, threads)
+        except InputError:
+            raise
         except Exception as error:  # ONNX Runtime's errors share no base class
             raise InputError(f"{path} cannot be read as an ONNX file ({error}). Export it again.") from None
         self._hash, self._shape = file_hash(path), self._session.get_inputs()[0].shape
@@ -91,9 +103,14 @@ class Onnx(Predictor):
             self.fits = self.record.fits
             self.windows = inference["windows"] and Windows(**inference["windows"])
             self._pipelines = [inference[key] if cfg else _steps(path, inference[key]) for key in _PIPELINES]
+        self._gives_masks = self._session.get_outputs()[0].name == "mask"
+        self._scale = next((step.get("scale") for step in self._pipelines[0] if type_name(step) == "Resize"), None)
         self._dtype = next((dtype for mark, dtype in _MARKS.items() if mark in content), torch.float32)
-        self._size = tuple(self._shape[2:]) if isinstance(self._shape[2], int) else None
-        if self._size and not (self.windows and all(map(operator.le, self.windows.size, self._size))):
+        sides = self._shape[1:3] if self._gives_masks else self._shape[2:]
+        self._size = tuple(sides) if isinstance(sides[0], int) else None
+        if self._gives_masks:
+            self.has_confidence, self.windows, self._pipelines = False, None, [plain_pipeline(), []]
+        elif self._size and not (self.windows and all(map(operator.le, self.windows.size, self._size))):
             self.windows = Windows(self._size, [max(1, side * 3 // 4) for side in self._size])
         self.name, self.source, self.cfg = path.stem, str(path), cfg
         self._graphs_temperature = self.temperature  # taken out again, as windows and views are merged without it
@@ -101,7 +118,8 @@ class Onnx(Predictor):
     @property
     def pipeline(self) -> list:
         if not self._pipelines[self.tta]:
-            raise InputError(f"--tta needs a `tta_pipeline`, and {self.name} was exported without one. Drop --tta.")
+            lacks = "probabilities" if self._gives_masks else "a `tta_pipeline`"
+            raise InputError(f"--tta needs {lacks}, and {self.name} was exported without. Drop --tta.")
         return self._pipelines[self.tta]
 
     @property
@@ -116,17 +134,43 @@ class Onnx(Predictor):
             raise InputError(f"{self.name} is an ONNX file, which has no gradient and no --amp. Use its checkpoint.")
         return bgr.float()
 
-    def _network(self, inputs: Tensor) -> Tensor:
-        if self._size and inputs.shape[2:] != self._size:
+    @property
+    def usual_size(self) -> tuple[int, ...]:
+        """The height and width of a landscape image of the size that the model was made for."""
+        return self._size or tuple(sorted(np.broadcast_to(self._scale or 512, 2).tolist()))
+
+    def graph_input(self, bgr: Tensor) -> Tensor:
+        """What the graph gets for (N, 3, H, W) BGR views, or for the middle window of them."""
+        for axis, side in enumerate(self.windows.size if self.windows else (), 2):
+            bgr = bgr.narrow(axis, max(0, bgr.shape[axis] - side) // 2, min(side, bgr.shape[axis]))
+        if self._gives_masks:
+            if self._size and bgr.shape[2:] != self._size:
+                raise RuntimeError(f"it was exported with --size {self._size[0]} {self._size[1]}, and takes no other")
+            return bgr.flip(1).permute(0, 2, 3, 1).byte().contiguous()
+        if self._size and bgr.shape[2:] != self._size:
             colour = self._mean_colour()
-            inputs = pad(inputs - colour, self._size) + colour
+            return pad(bgr - colour, self._size) + colour
+        return bgr.float().contiguous()
+
+    def run_graph(self, inputs: Tensor) -> Tensor:
         batch = self._shape[0]
         parts = inputs.split(batch if isinstance(batch, int) else len(inputs))
         try:
             outputs = [self._session.run(None, {"image": part.contiguous().numpy()})[0] for part in parts]
         except Exception as error:
             raise RuntimeError(error) from error
-        return torch.cat([torch.from_numpy(output) for output in outputs]) * self._graphs_temperature
+        return torch.cat([torch.from_numpy(output) for output in outputs])
+
+    def _network(self, inputs: Tensor) -> Tensor:
+        if self._gives_masks:
+            raise InputError(f"{self.name} gives masks, and this needs logits. Export it without --output mask.")
+        return self.run_graph(self.graph_input(inputs)) * self._graphs_temperature
+
+    def _predictions(self, batch: list[Sequence[View]], stride: int) -> list[Prediction]:
+        if not self._gives_masks:
+            return super()._predictions(batch, stride)
+        inputs = self.graph_input(self.normalise(torch.stack([view.bgr for (view,) in batch])))
+        return [Prediction(mask, None) for mask in self.run_graph(inputs)]
 
     def _mean_colour(self) -> Tensor:
         """The BGR pixel that the graph normalises to 0, or grey where the file does not say."""

@@ -11,7 +11,7 @@ from tqdm import tqdm
 from mmseg_tapadl.datasets.images import PHOTO_SUFFIXES
 from mmseg_tapadl.datasets.search import evenly_spaced, walk
 from mmseg_tapadl.datasets.similarity import NEIGHBOUR, nearest, thumbnail, thumbnails
-from mmseg_tapadl.datasets.video import VIDEO_SUFFIXES, Video
+from mmseg_tapadl.datasets.video import VIDEO_SUFFIXES, Video, is_video
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.files import atomic_write
 
@@ -48,7 +48,7 @@ def sample_footage(
 
     The frames of videos are written to their `frame_path` in `folder`, one at a time. Images stay where they are.
     """
-    videos = {index: Video(Path(file)) for index, file in enumerate(files) if file.lower().endswith(VIDEO_SUFFIXES)}
+    videos = {index: Video(Path(file)) for index, file in enumerate(files) if is_video(file)}
     starts = np.cumsum([0, *(videos[index].count if index in videos else 1 for index in range(len(files)))])
     chosen = np.array(evenly_spaced(int(starts[-1]), most))
     owners = np.searchsorted(starts, chosen, side="right") - 1

@@ -50,8 +50,8 @@ class Labeller:
     def __init__(self, teacher: Predictor, classes: Sequence[str], threshold: float) -> None:
         if missing := [name for name in classes if name not in teacher.classes]:
             raise InputError(
-                f"The teacher {teacher.name} has no class {missing[0]!r}, so it would teach it as something else. "
-                f"Its classes are {', '.join(teacher.classes)}. Choose another `unlabelled.teacher`."
+                f"The teacher {teacher.name} has no class {missing[0]!r}, so it would label it as something else. "
+                f"Its classes are {', '.join(teacher.classes)}. Choose a teacher that was trained on your classes."
             )
         if threshold and not teacher.has_confidence:
             raise InputError(f"The teacher {teacher.name} gives no probabilities. Set `unlabelled.threshold=0`.")

@@ -394,3 +394,16 @@ def test_faults_are_named_before_anything_is_written(predict, arguments, message
     with pytest.raises(SystemExit, match=message):
         predict(*arguments)
     assert listing("out") == []
+
+
+def test_every_thins_frames_and_images(predict):
+    film("in/v.mp4", 5)
+    for name in "bc":
+        layouts.save(PHOTO, Path(f"in/{name}.png"))
+    predict("in", "--every", "2")
+    assert listing("out/masks") == ["a.png", "c.png", "v/000000.png", "v/000002.png", "v/000004.png"]
+    assert [frame.time for frame in video.Video(Path("out/overlays/v.mp4")).frames()] == [
+        Fraction(4 * n, 25) for n in range(3)
+    ]
+    with pytest.raises(SystemExit, match="--every"):
+        predict("in")

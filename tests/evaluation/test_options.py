@@ -36,6 +36,7 @@ OTHER = dict(
 CASES = {
     ("segmentation", "clean"): ({}, {}),
     ("segmentation", "corruptions"): (FOG | dict(protocol="quick"), dict(channel_order="rgb")),
+    ("segmentation", "low-light"): (dict(severities=[1]), {}),
     ("segmentation", "adversarial"): ({}, dict(protocol="sea")),
     ("classification", "clean"): ({}, {}),
     ("classification", "corruptions"): (FOG, dict(channel_order="bgr")),

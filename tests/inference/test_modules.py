@@ -10,7 +10,7 @@ import mmseg_tapadl as mt
 from mmseg_tapadl.config import load_config
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.inference.openmmlab import wrap
-from mmseg_tapadl.workflows.export import export
+from mmseg_tapadl.workflows.export.run import export
 from tests import layouts, segmentors
 from tests.engine import runs
 

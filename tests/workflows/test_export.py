@@ -2,6 +2,7 @@ import json
 import sys
 from pathlib import Path
 
+import cv2
 import numpy as np
 import onnxruntime
 import pytest
@@ -18,8 +19,10 @@ from mmseg_tapadl.config import load_config
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.inference.windows import Windows
 from mmseg_tapadl.models.building import build_model
-from mmseg_tapadl.workflows.export import TOLERANCE, check_export, export
-from tests import layouts, segmentors
+from mmseg_tapadl.pseudo_labels.teacher import Labeller
+from mmseg_tapadl.workflows.export import graphs
+from mmseg_tapadl.workflows.export.run import Graph, check_export, export
+from tests import exporters, layouts, segmentors
 
 WHOLE = {"model.test_cfg.mode": "whole", "model.decode_head.channels": 8}
 TWO_BLOCKS = dict(_delete_=True, channels=16, depth=2, heads=2, stem_widths=(8, 8), stem_depths=(1, 1))
@@ -66,7 +69,7 @@ def predicted(model, images):
 def test_onnx_runtime_gives_the_models_logits_at_two_sizes_or_the_named_one(name, tmp_path):
     cfg, checkpoint = saved(name, tmp_path)
     size = (70, 98) if name.startswith("swin") else None
-    export(load(cfg, checkpoint), tmp_path / "a.onnx", size)
+    export(load(cfg, checkpoint), tmp_path / "a.onnx", Graph(size))
     session, model = onnxruntime.InferenceSession(tmp_path / "a.onnx"), load_model(cfg, checkpoint)
     for shape in [(1, 3, *size)] if size else [(1, 3, 64, 96), (2, 3, 141, 75)]:
         images = torch.randint(0, 256, shape).float()
@@ -128,7 +131,7 @@ def test_exports_of_format_1_give_the_masks_that_they_gave(file):
 
 def test_a_plain_vit_is_padded_inside_its_graph(tmp_path):
     model = load(*saved("dinov2_tapadl_cityscapes", tmp_path))
-    export(model, tmp_path / "a.onnx", (72, 100))
+    export(model, tmp_path / "a.onnx", Graph((72, 100)))
     pixels = torch.rand(1, 3, 72, 100)
     with torch.no_grad():
         expected = model(pixels)
@@ -140,7 +143,7 @@ def test_a_plain_vit_is_padded_inside_its_graph(tmp_path):
 def test_a_compiled_backbone_is_exported_plain(tmp_path):
     cfg, checkpoint = saved("fan_nano_tapadl_cityscapes", tmp_path)
     cfg.model.compile_backbone = dict(backend="eager")
-    assert "differs from PyTorch by" in export(load(cfg, checkpoint), tmp_path / "a.onnx", (32, 32))
+    assert "differs from PyTorch by" in export(load(cfg, checkpoint), tmp_path / "a.onnx", Graph((32, 32)))
 
 
 def test_graph_that_holds_at_one_size_only_is_refused_unless_that_size_is_named(tmp_path, monkeypatch, capsys):
@@ -166,7 +169,7 @@ def test_graph_that_holds_at_one_size_only_is_refused_unless_that_size_is_named(
 )
 def test_mistake_is_named(out, size, message, tmp_path):
     with pytest.raises(InputError, match=message):
-        check_export(tmp_path / "source.safetensors", tmp_path / out, size)
+        check_export(tmp_path / "source.safetensors", tmp_path / out, Graph(size))
 
 
 @pytest.mark.parametrize("name", ["a.safetensors", "a.onnx"])
@@ -208,12 +211,12 @@ def test_standardising_is_exact_on_large_dark_frames(tmp_path):
         with torch.no_grad():
             expected = model.one_pass(frame)
         found = torch.from_numpy(session.run(None, {"image": frame.numpy()})[0])
-        assert (found - expected).abs().max() <= TOLERANCE * expected.abs().max()
+        assert (found - expected).abs().max() <= graphs.TOLERANCE * expected.abs().max()
 
 
 def test_a_graph_of_one_size_takes_images_of_any_shape(tmp_path):
     model = load(*segmentors.files(tmp_path))
-    export(model, tmp_path / "a.onnx", (32, 40))
+    export(model, tmp_path / "a.onnx", Graph((32, 40)))
     image, onnx = layouts.scene("a")[0], load(tmp_path / "a.onnx")
     sliding = model.using(windows=Windows((32, 40), (24, 30)))
     np.testing.assert_allclose(onnx.probabilities(image), sliding.probabilities(image), atol=1e-4)
@@ -228,3 +231,102 @@ def test_a_result_tells_a_quantised_file_from_a_float_one(tmp_path):
     models = [tmp_path / "a.onnx", tmp_path / "int8.onnx"]
     entries = score(models, "cityscapes", data_root=root, work_dir=tmp_path / "work", quiet=True)
     assert [entry["model"]["precision"] for entry in entries] == ["float32", "int8"]
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("fan_nano_tapadl_cityscapes", {}),
+        ("dinov2_tapadl_cityscapes", {"model.test_cfg": dict(mode="slide", crop_size=(56, 70), stride=(37, 37))}),
+    ],
+)
+def test_a_graph_of_masks_holds_the_resize_and_the_windows(name, settings, tmp_path):
+    cfg, checkpoint = saved(name, tmp_path)
+    cfg.test_dataloader.dataset.pipeline[1].update(scale=(130, 75))
+    model = load(cfg, checkpoint, options=settings)
+    export(model, tmp_path / "a.onnx", Graph(output="mask"))
+    session = onnxruntime.InferenceSession(tmp_path / "a.onnx")
+    for size in (75, 130), (120, 213), (211, 90), (60, 60):
+        images = np.array([layouts.scene(name, size)[0] for name in "ab"])
+        (masks,) = session.run(["mask"], {"image": images})
+        assert masks.dtype == np.uint8 and len(np.unique(masks)) > 1
+        assert (masks == model.segment(list(images))).mean() > 0.995
+
+
+def test_commands_take_a_graph_of_masks_wherever_they_need_no_probabilities(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    files, cfg = segmentors.files(tmp_path), segmentors.config()
+    cfg.test_dataloader.dataset.pipeline.insert(1, dict(type="Resize", scale=(90, 70), keep_ratio=True))
+    cfg.dump(files[0])
+    layouts.cityscapes(Path("data/cityscapes"), dict(val=2))
+    main(["export", *files, "a.onnx", "--output", "mask"])
+    own, exported = score([files[1], "a.onnx"], config=files[0], work_dir="work", quiet=True)
+    assert exported["mIoU"] == pytest.approx(own["mIoU"], abs=0.2) and exported["ECE"] is None
+    photo = layouts.save(layouts.scene("a", (80, 50))[0], Path("a.png"))
+    main(["predict", "a.onnx", "a.png", "--out", "out"])
+    assert (np.asarray(Image.open("out/masks/a.png")) == load(*files).segment(photo)).mean() > 0.995
+    labels = Labeller(load("a.onnx"), ["car", "road"], 0).label_image("a.png", None)
+    assert np.array_equal(labels == 0, np.asarray(Image.open("out/masks/a.png")) == 13)
+    for words in ["predict", "a.onnx", "a.png", "--out", "b", "--confidence"], ["test", files[0], "a.onnx", "--tta"]:
+        with pytest.raises(SystemExit, match="probabilities"):
+            main(words)
+    with pytest.raises(InputError, match="without --output mask"):
+        load("a.onnx")(torch.rand(1, 3, 32, 32))
+
+
+def test_a_graph_of_masks_may_have_one_size_and_names_a_step_that_it_cannot_hold(tmp_path):
+    model, image = load(*segmentors.files(tmp_path)), layouts.scene("a")[0]
+    export(model, tmp_path / "a.onnx", Graph(layouts.SIZE, "mask"))
+    assert (load(tmp_path / "a.onnx").segment(image) == model.segment(image)).mean() > 0.999
+    with pytest.raises(InputError, match="--size 48 64"):
+        load(tmp_path / "a.onnx").segment(image[1:])
+    model.pipeline.insert(1, dict(type="CLAHE"))
+    with pytest.raises(InputError, match="CLAHE"):
+        export(model, tmp_path / "b.onnx", Graph(output="mask"))
+
+
+@pytest.mark.parametrize(("precision", "output"), [("int8", "mask"), ("int8", "logits"), ("fp16", "mask")])
+def test_a_lower_precision_is_measured_by_condition(precision, output, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    files, cfg = segmentors.files(tmp_path, 5), segmentors.config(5)
+    exporters.masks(Path("data"), exporters.scenes(train=["day/a", "day/b"], val=["day/c", "night/d"]))
+    data = dict(cfg.test_dataloader.dataset, type="Exported", format="masks", data_root="data")
+    for name, split in ("train", "train"), ("val", "val"), ("test", "val"):
+        cfg[f"{name}_dataloader"] = dict(dataset=dict(data, split=split, conditions=["day", "night"]))
+    cfg.dump(files[0])
+    main(["export", *files, "a.onnx", "--precision", precision, "--output", output])
+    said = capsys.readouterr().out
+    assert "latency, ms" in said and " night |" in said
+    assert ("2 of day, 1 of night" in said) == (precision == "int8")
+    own, lowered = score([files[1], "a.onnx"], config=files[0], work_dir="work", quiet=True)
+    assert lowered["model"]["precision"] == dict(int8="int8", fp16="float16")[precision]
+    assert lowered["mIoU"] == pytest.approx(own["mIoU"], abs=3)
+
+
+def test_int8_without_images_is_refused(tmp_path):
+    with pytest.raises(SystemExit, match="config in front"):
+        main(["export", *segmentors.files(tmp_path), str(tmp_path / "a.onnx"), "--precision", "int8"])
+
+
+def test_the_report_shows_the_latency_of_the_file_that_was_scored(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    layouts.cityscapes(Path("data/cityscapes"), dict(val=1))
+    for name, output in ("a", "logits"), ("b", "mask"):
+        export(load(*segmentors.files(tmp_path)), Path(f"{name}.onnx"), Graph(output=output))
+    main(["test", "a.onnx", "--work-dir", "work", "--workers", "0"])
+    for files, shown in (["b.onnx"], False), (["b.onnx", "--baseline", "a.onnx"], True):
+        main(["benchmark", *files, "--size", "64", "--repeats", "1", "--out", "work/latency.json", "--overwrite"])
+        assert "1 × 64 × 64 × 3" in capsys.readouterr().out
+        main(["report", "work"])
+        assert ("Latency (ms, 1 thread)" in capsys.readouterr().out) == shown
+    (first, _) = json.loads(Path("work/latency.json").read_text())["files"]
+    assert first["megabytes"] == Path("a.onnx").stat().st_size / 1e6
+
+
+def test_the_graphs_resize_rounds_as_opencv_does():
+    random = np.random.default_rng(0)
+    for old, new in [((48, 64), (24, 32)), *random.integers(5, 300, (20, 2, 2)).tolist()]:
+        image = random.integers(0, 256, (*old, 3), np.uint8)
+        found = graphs._resize(torch.from_numpy(image)[None], torch.tensor(old), torch.tensor(new))[0].numpy()
+        differences = np.abs(found - cv2.resize(image, new[::-1]))
+        assert differences.max() <= 1 and differences.mean() < 0.005

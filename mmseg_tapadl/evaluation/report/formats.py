@@ -58,8 +58,8 @@ def as_csv(table: Table) -> str:
     ]
     file, headings = io.StringIO(), table.headings
     writer = csv.writer(file)
-    writer.writerow(_field(f"{headings[at]} {end}" if end else headings[at]) for at, end in columns)
-    writer.writerows([_field(row[at].get(end)) for at, end in columns] for row in rows)
+    writer.writerow(csv_field(f"{headings[at]} {end}" if end else headings[at]) for at, end in columns)
+    writer.writerows([csv_field(row[at].get(end)) for at, end in columns] for row in rows)
     return file.getvalue()
 
 
@@ -160,7 +160,7 @@ def _latex(text: str) -> str:
     return re.sub("-(?=-)", "-{}", one_line(text).translate(_LATEX))
 
 
-def _field(value: str | float | None) -> str | float | None:
+def csv_field(value: str | float | None) -> str | float | None:
     """A CSV field. An apostrophe keeps a spreadsheet from running text as a formula, also after a semicolon."""
     if isinstance(value, str):
         return re.sub(r'(^|;)(?=[\s"]*[-+=@])', r"\1'", one_line(value))

@@ -4,6 +4,7 @@ import re
 import statistics
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 from mmseg_tapadl.benchmarks.intervals import difference
 from mmseg_tapadl.benchmarks.result import Score
@@ -206,5 +207,6 @@ def _facts(models: Sequence[Model]) -> tuple[dict[str, Sequence[Cell]], list[str
     if len(set(batches) - {None}) > 1:
         columns["Total batch"] = batches
     for name in dict.fromkeys(name for model in models for name in model.extras):
-        columns[name] = [_mean(model.extras.get(name, ()), digits=3) for model in models]
+        own = [model.extras.get(name, ()) for model in models]
+        columns[name] = [_mean(values, digits=3 if max(chain(*own)) < 2 else 1) for values in own]
     return columns, [f"FLOPs are the multiply-adds of one pass on {' or '.join(counted)} pixels."] if counted else []

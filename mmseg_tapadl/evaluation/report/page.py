@@ -20,6 +20,7 @@ from mmseg_tapadl.evaluation.report.table import Table, one_line
 from mmseg_tapadl.evaluation.report.training import training_section
 from mmseg_tapadl.evaluation.results import FILE_NAME as RESULTS
 from mmseg_tapadl.files import atomic_write, short_name
+from mmseg_tapadl.inference import latency
 from mmseg_tapadl.outputs import OutputFolder, check_output_file
 from mmseg_tapadl.version import __version__
 
@@ -57,6 +58,8 @@ def write_report(
         raise InputError(f"--out {out} must name a file that ends in .html.")
     scores, analyses, sweep_baselines = find_sources(results, attention)
     trials = [trial for path in scores for trial in read_trials(path)]
+    for trial in trials:
+        trial.extras |= latency.figures(trial.path.with_name(latency.FILE_NAME), trial.weights)
     work = {"the results": {str(path.resolve()) for path in (*scores, *analyses)}}
     folder = OutputFolder(tables_folder(out), "report", work, overwrite=overwrite)
     check_output_file(out, overwrite or (folder.continues and out.is_file() and _FOOTER in out.read_bytes()))
@@ -64,7 +67,7 @@ def write_report(
     models = [model for part in parts for model in part]
     baselines = baselines or [model.label for model in models if model.name in sweep_baselines]
     main = main_tables(parts, "main", baselines, server_scores or {})
-    overview = Section("", [Block(table.title, tables=[table]) for table in main])
+    overview = [Block(table.title, tables=[table]) for table in main]
 
     models.sort(key=lambda model: model.label not in baselines)
     groups = comparable_runs([run for model in models for run in model.runs])
@@ -74,7 +77,7 @@ def write_report(
         name = short_name(_owner(path), [_owner(other) for other in analyses])
         title = f"Attention: {name}" if len(analyses) > 1 else "Attention"
         sections.append(attention_section(path, title, photos))
-    page = _render(overview, sections, list(dict.fromkeys(model.label for model in models)))
+    page = render("Robustness report", sections, list(dict.fromkeys(model.label for model in models)), overview)
 
     with folder.writing() as staging:
         write_tables(main, staging)
@@ -121,7 +124,8 @@ def _once(paths: Iterable[Path]) -> list[Path]:
     return list({os.path.realpath(path): path for path in paths}.values())
 
 
-def _render(overview: Section, sections: Sequence[Section], models: Sequence[str]) -> str:
+def render(title: str, sections: Sequence[Section], models: Sequence[str], overview: Sequence[Block] = ()) -> str:
+    """A self-contained page, on which the `overview` stands above the sections."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -131,7 +135,12 @@ def _render(overview: Section, sections: Sequence[Section], models: Sequence[str
         lstrip_blocks=True,
     )
     return environment.get_template("page.html.jinja").render(
-        overview=overview, sections=sections, models=models, version=__version__, downloads=_downloads
+        title=title,
+        overview=Section("", overview),
+        sections=sections,
+        models=models,
+        version=__version__,
+        downloads=_downloads,
     )
 
 

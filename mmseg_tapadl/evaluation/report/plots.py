@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import cycle
 from typing import Literal
 
 import numpy as np
@@ -122,6 +123,18 @@ def against_cost(runs: Sequence[Run], costs: Sequence[float], scores: Sequence[S
             axes.set_xlim(0, 1.15 * max(costs))
         axes.set(xlabel="multiply-adds, billions", ylabel=one_line(axis))
         return _picture(axes, f"{axis} against multiply-adds")
+
+
+def along(places: np.ndarray, values: np.ndarray, levels: Mapping[str, float], step: str, axis: str) -> Picture:
+    """A percentage along a sequence, with a dashed line across at each of the named `levels`."""
+    with _axes(2 * _WIDTH, 2.6) as axes:
+        axes.plot(places, values, marker="o", markersize=3, color=_COLOURS[0], clip_on=False)
+        for colour, (name, level) in zip(cycle(_COLOURS[1:]), levels.items()):
+            axes.axhline(level, color=colour, linestyle="--", label=_shortened(name))
+        if levels:
+            axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
+        axes.set(xlim=(0, None), ylim=(0, 100), xlabel=step, ylabel=axis)
+        return _picture(axes, f"{axis} by {step}")
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """The results of a report: each entry as a run, a set of weights as a trial, and the seeds of one recipe as a model."""
 
 import json
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ from typing import Any, TypeVar
 
 from mmseg_tapadl.benchmarks.caveats import Caveat, applicable
 from mmseg_tapadl.benchmarks.identity import why_incomparable
-from mmseg_tapadl.benchmarks.result import Result
+from mmseg_tapadl.benchmarks.result import Result, Score
 from mmseg_tapadl.description import digest
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.evaluation.report.sweep_folder import read_state, seed_of
@@ -193,6 +194,17 @@ def warnings_of(runs: Sequence[Run]) -> list[str]:
     if mixed := [name for name, values in settings.items() if len({json.dumps(v, sort_keys=True) for v in values}) > 1]:
         found.append(f"These runs differ in {' and '.join(mixed)}, so a difference is not due to the weights alone.")
     return found
+
+
+def verdict(gain: Score, lower_is_better: bool, images: int) -> str:
+    low, high = gain.interval
+    if images < FEWEST_IMAGES:
+        return "too few images"
+    if math.isnan(low):
+        return "no interval"
+    if low <= 0 <= high:
+        return "within noise"
+    return "better" if (low > 0) != lower_is_better else "worse"
 
 
 @contextmanager

@@ -8,12 +8,11 @@ import numpy as np
 
 from mmseg_tapadl.benchmarks.identity import why_incomparable
 from mmseg_tapadl.benchmarks.intervals import difference
-from mmseg_tapadl.benchmarks.result import Score
 from mmseg_tapadl.description import portable
 from mmseg_tapadl.evaluation.published import published_rows
 from mmseg_tapadl.evaluation.report import breakdowns, diagnosis, plots
 from mmseg_tapadl.evaluation.report.parts import Block, Section
-from mmseg_tapadl.evaluation.report.runs import FEWEST_IMAGES, Run, blaming, warnings_of
+from mmseg_tapadl.evaluation.report.runs import Run, blaming, verdict, warnings_of
 from mmseg_tapadl.evaluation.report.table import Cell, Mean, Table
 
 _OF_THE_MODEL = ("config", "checkpoint", "weight_set", "weights_sha256", "temperature", "device", "device_name")
@@ -96,8 +95,8 @@ def _differences(runs: Sequence[Run]) -> Iterator[Block]:
         for key, score in run.result.scores.items():
             if key in first.result.scores:
                 gain = difference([score], [first.result.scores[key]])
-                verdict = _verdict(gain, score.lower_is_better, run.result.dataset["images"])
-                rows.append([run.label, score.name, gain, verdict, first.label, run.status])
+                judged = verdict(gain, score.lower_is_better, run.result.dataset["images"])
+                rows.append([run.label, score.name, gain, judged, first.label, run.status])
     if rows:
         note = (
             "Both models are scored on the same resamples of the images. A difference is called better or worse only "
@@ -105,17 +104,6 @@ def _differences(runs: Sequence[Run]) -> Iterator[Block]:
         )
         title, columns = f"Difference from {first.label}", ["Model", "Score", "Difference", "Verdict", "From", "Status"]
         yield Block(title, tables=[Table("differences", title, columns, rows, [note])])
-
-
-def _verdict(gain: Score, lower_is_better: bool, images: int) -> str:
-    low, high = gain.interval
-    if images < FEWEST_IMAGES:
-        return "too few images"
-    if np.isnan(low):
-        return "no interval"
-    if low <= 0 <= high:
-        return "within noise"
-    return "better" if (low > 0) != lower_is_better else "worse"
 
 
 def _cost(runs: Sequence[Run]) -> Iterator[Block]:

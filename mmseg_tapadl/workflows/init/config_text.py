@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from mmengine.config import Config
+
 from mmseg_tapadl.config import load_config
 from mmseg_tapadl.workflows.init.models import CLASS_COUNT, CROP_SIZE, Code, Model
 from mmseg_tapadl.workflows.init.plan import Plan
@@ -31,12 +33,6 @@ def config_text(plan: Plan, model: Model, record: Path, further: Mapping[str, An
     scale, side = model.fit(plan.sizes)
     resize, crop = ([key in step for step in base.train_pipeline].index(True) for key in ("scale", "crop_size"))
     steps = "".join(f"\ntrain_pipeline.insert(-1, {_literal(step)})" for step in model.steps)
-    settings = "\n".join(_setting(key, value) for key, value in plan.dataset.items())
-    if plan.record:
-        # MMEngine pastes the config's folder into its source, where a quote would end the text.
-        folder = _literal(str(record.absolute().parent))
-        folder = '"{{ fileDirname }}"' if folder[1:-1] == str(record.absolute().parent) else folder
-        settings += f"\n    # {_COMMENTS['holdout_file']}\n    holdout_file={folder[:-1]}/{_literal(record.name)[1:]},"
     blocks = {"model": {}, **copy.deepcopy(dict(model.settings)), **further}
     network = blocks["model"]
     network.setdefault("data_preprocessor", {})["size"] = CROP_SIZE
@@ -51,12 +47,7 @@ def config_text(plan: Plan, model: Model, record: Path, further: Mapping[str, An
 # {model.about}
 _base_ = [__import__("mmseg_tapadl").config_path("_base_/own/{model.base}")]
 
-classes = {_wrapped(plan.classes, "classes")}
-palette = {_wrapped(plan.palette, "palette")}
-data = dict(
-{settings}
-    metainfo=dict(classes=classes, palette=palette),
-)
+{_data(plan, record)}
 
 scale = {scale}  # images are resized to fit these long and short sides
 crop_size = {(side, side)}
@@ -74,6 +65,45 @@ test_dataloader = dict(dataset=dict(data, split="{test}", pipeline=test_pipeline
 train_cfg = dict(max_iters={base.train_cfg.max_iters}, val_interval={base.train_cfg.val_interval})
 default_hooks = dict(checkpoint=dict(save_best="{plan.best}"))
 """
+
+
+def addition_text(plan: Plan, cfg: Config, record: Path) -> str:
+    """A config that inherits `cfg`, and joins the plan's data to those of its loaders that have a split in the plan."""
+    loaders = []
+    for name, split in zip(("train", "val", "test"), plan.splits, strict=True):
+        if split and cfg.get(f"{name}_dataloader"):
+            earlier = f"_base_.{name}_dataloader.dataset"
+            path, dataset = earlier, cfg[f"{name}_dataloader"].dataset
+            while "dataset" in dataset or "datasets" in dataset:
+                inner = "dataset" in dataset
+                path += ".dataset" if inner else ".datasets[0]"
+                dataset = dataset.dataset if inner else dataset.datasets[0]
+            loaders.append(
+                f'{name}_sets = [{earlier}, dict(data, split="{split}", pipeline={path}.pipeline)]\n'
+                f'{name}_dataloader = dict(dataset=dict(_delete_=True, type="ConcatDataset", datasets={name}_sets))'
+            )
+    if plan.splits[1] and cfg.get("default_hooks", {}).get("checkpoint", {}).get("save_best") == "mIoU":
+        loaders.append(f'default_hooks = dict(checkpoint=dict(save_best="{plan.best}"))')
+    start = f"# Written by `mmseg-tapadl init --add-to` for {plan.title}."
+    base = f"_base_ = [{_literal(str(Path(cfg.filename).absolute()))}]"
+    return "\n".join([start, base, "", _data(plan, record), "", *loaders, ""])
+
+
+def _data(plan: Plan, record: Path) -> str:
+    """The variables `classes`, `palette` and `data`."""
+    settings = "\n".join(_setting(key, value) for key, value in plan.dataset.items())
+    if plan.record:
+        # MMEngine pastes the config's folder into its source, where a quote would end the text.
+        folder = _literal(str(record.absolute().parent))
+        folder = '"{{ fileDirname }}"' if folder[1:-1] == str(record.absolute().parent) else folder
+        settings += f"\n    # {_COMMENTS['holdout_file']}\n    holdout_file={folder[:-1]}/{_literal(record.name)[1:]},"
+    return f"""\
+classes = {_wrapped(plan.classes, "classes")}
+palette = {_wrapped(plan.palette, "palette")}
+data = dict(
+{settings}
+    metainfo=dict(classes=classes, palette=palette),
+)"""
 
 
 def _setting(key: str, value: Any) -> str:

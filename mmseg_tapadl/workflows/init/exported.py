@@ -23,7 +23,7 @@ from mmseg_tapadl.workflows.init.splits import choose_splits
 
 
 def plan_export(root: Path, request: Request) -> Plan:
-    dataset = _locate(root, request)
+    dataset = locate(root, request)
     tree = Tree(dataset["data_root"], dataset.get("photos"), dataset.get("labels"), chosen=bool(request.format))
     dataset["format"], export = read_export(tree, request.format)
     _apply_flags(dataset, request, export.has_gaps)
@@ -59,7 +59,7 @@ def plan_export(root: Path, request: Request) -> Plan:
     return plan
 
 
-def _locate(root: Path, request: Request) -> dict[str, Any]:
+def locate(root: Path, request: Request) -> dict[str, Any]:
     """The data set's first settings. A folder within the root is given from there, so that the two can move."""
     folders = {
         key: os.path.abspath(os.path.expanduser(path))

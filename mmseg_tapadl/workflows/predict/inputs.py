@@ -32,7 +32,3 @@ def find_inputs(source: Path, out: Path) -> dict[Path, Path]:
     if others := [name for name in names if folder / name not in files]:
         print(describe_left_out(others), file=sys.stderr)
     return files
-
-
-def is_video(path: str | Path) -> bool:
-    return Path(path).suffix.lower() in VIDEO_SUFFIXES

@@ -7,9 +7,10 @@ from itertools import count
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
+from mmseg_tapadl.datasets.video import is_video
 from mmseg_tapadl.description import digest
 from mmseg_tapadl.inference.mask_index import MaskIndex
-from mmseg_tapadl.workflows.predict.inputs import KINDS, is_video
+from mmseg_tapadl.workflows.predict.inputs import KINDS
 
 
 class Input(NamedTuple):
@@ -50,12 +51,12 @@ def name_of(output: str, index: MaskIndex) -> str | None:
     return path.with_suffix("").as_posix()
 
 
-def outputs_of(name: str, source: str | Path, kinds: Collection[str], frames: int) -> Iterator[str]:
+def outputs_of(name: str, source: str | Path, kinds: Collection[str], frames: Collection[int]) -> Iterator[str]:
     for kind in kinds:
         if kind == "overlays":
             yield f"overlays/{name}.{'mp4' if is_video(source) else 'jpg'}"
         else:
-            stems = (f"{name}/{number:06}" for number in range(frames)) if is_video(source) else [name]
+            stems = (f"{name}/{number:06}" for number in frames) if is_video(source) else [name]
             yield from (f"{kind}/{stem}.png" for stem in stems)
 
 
@@ -68,7 +69,7 @@ class _Taken:
 
     def claim(self, name: str, source: str | Path) -> bool:
         paths = [f"masks/{name}"] if is_video(source) else []
-        paths += outputs_of(name, source, KINDS, 0)
+        paths += outputs_of(name, source, KINDS, ())
         ends = {_folded(path) for path in paths}
         folders = {_folded(parent) for path in paths for parent in PurePath(path).parents}
         ends.add(f"the name {_folded(name)}")

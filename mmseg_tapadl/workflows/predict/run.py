@@ -15,14 +15,14 @@ from tqdm import tqdm
 from mmseg_tapadl.corruptions import corrupt
 from mmseg_tapadl.datasets.images import read_photo
 from mmseg_tapadl.datasets.labels import stored_values
-from mmseg_tapadl.datasets.video import Video, VideoWriter
+from mmseg_tapadl.datasets.video import Video, VideoWriter, is_video, thin_images
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.files import WriteError, atomic_write
 from mmseg_tapadl.inference import Predictor
 from mmseg_tapadl.inference.mask_index import INDEX, MaskIndex, Stamp
 from mmseg_tapadl.inference.prediction import Segmented
 from mmseg_tapadl.outputs import OutputFolder, file_checksum
-from mmseg_tapadl.workflows.predict.inputs import KINDS, SUBFOLDERS, find_inputs, is_video
+from mmseg_tapadl.workflows.predict.inputs import KINDS, SUBFOLDERS, find_inputs
 from mmseg_tapadl.workflows.predict.names import Input, name_inputs, name_of, outputs_of
 
 _WORK_PER_PUBLISH = 30  # publishing rewrites the folder's lists, so it waits for this many times its own duration
@@ -36,18 +36,21 @@ def predict(
     corruption: Mapping[str, Any] | None = None,
     confidence: bool = False,
     overwrite: bool = False,
+    every: int = 1,
 ) -> tuple[int, int]:
     """Segment an image, a video or a folder of them. Returns how many files were segmented, and how many skipped.
 
     Outputs appear as they are finished, and a later call skips those. A bad input does not stop the others: all are
-    named in one error at the end. `corruption` holds keywords of `corrupt`.
+    named in one error at the end. `corruption` holds keywords of `corrupt`. With `every`, only every such frame of
+    a video is segmented, and every such image.
     """
     if confidence and not model.has_confidence:
         raise InputError(f"{model.name} gives no probabilities. Drop --confidence.")
-    files, folder = find_inputs(source, out), _output_folder(model, out, corruption, confidence, overwrite)
+    files, folder = find_inputs(source, out), _output_folder(model, out, corruption, confidence, overwrite, every)
+    chosen = set(thin_images(sorted(files), every))
     segmented, faults = 0, []
-    with folder.exclusive(), closing(_Writer(model, folder, corruption, confidence, overwrite)) as writer:
-        inputs = name_inputs(files, writer.index)
+    with folder.exclusive(), closing(_Writer(model, folder, corruption, confidence, overwrite, every)) as writer:
+        inputs = [each for each in name_inputs(files, writer.index) if each.file in chosen]
         for each in tqdm(inputs, desc="predict", unit="file", mininterval=2, disable=len(inputs) == 1):
             try:
                 segmented += writer.add(each)
@@ -66,10 +69,10 @@ def predict(
 
 
 def _output_folder(
-    model: Predictor, out: Path, corruption: Mapping[str, Any] | None, confidence: bool, overwrite: bool
+    model: Predictor, out: Path, corruption: Mapping[str, Any] | None, confidence: bool, overwrite: bool, every: int
 ) -> OutputFolder:
     """Masks do not depend on the temperature, so a calibrated model continues its folder."""
-    work = {"--tta": model.tta, "--amp": model.amp, **model.identity()}
+    work = {"--tta": model.tta, "--amp": model.amp, "--every": every, **model.identity()}
     work["the classes or their colours"] = model.classes, model.palette
     if model.bit_depth:
         work["--bit-depth"] = model.bit_depth
@@ -101,8 +104,10 @@ class _Writer:
         corruption: Mapping[str, Any] | None,
         confidence: bool,
         overwrite: bool,
+        every: int,
     ) -> None:
         self.model, self.folder, self.corruption, self.overwrite = model, folder, corruption, overwrite
+        self.every = every
         self.roots = ["", _subfolder(corruption)] if corruption else [""]  # each gets all `kinds`
         self.kinds = KINDS if confidence else KINDS[:2]
         indexed = folder.continues and (folder.path / INDEX).exists()
@@ -127,7 +132,7 @@ class _Writer:
                 "Choose another --out, or add --overwrite to replace them."
             )
         video = Video(each.file) if is_video(each.file) else None
-        outputs = outputs_of(each.name, each.file, self.kinds, video.count if video else 0)
+        outputs = outputs_of(each.name, each.file, self.kinds, range(0, video.count if video else 0, self.every))
         self._due = {root + output for output in outputs for root in self.roots}
         if each.name in self.index.sources and not self.overwrite:
             self._due = {output for output in self._due if not (self.folder.path / output).is_file()}
@@ -161,6 +166,8 @@ class _Writer:
                     partial = stack.enter_context(atomic_write(self.folder.staging / output))
                     writers[root] = stack.enter_context(closing(VideoWriter(partial, video.rate)))
             for frame in tqdm(video.frames(), "video", video.count, unit="frame", mininterval=2, leave=False):
+                if frame.number % self.every:
+                    continue
                 overlays = self._frame(each, frame.pixels(), f"{each.name}/{frame.number:06}")
                 for root, writer in writers.items():
                     writer.write(overlays[self.roots.index(root)], frame)

@@ -1,0 +1,1 @@
+"""`mmseg-tapadl survey`: checking a model on footage without labels, and picking frames to label."""
