@@ -38,6 +38,7 @@ nav:
   - Walk-throughs:
       - walkthroughs/paper.md
       - walkthroughs/own-photos.md
+      - walkthroughs/night.md
       - walkthroughs/other-model.md
       - walkthroughs/backbone.md
       - walkthroughs/own-idea.md
@@ -50,6 +51,8 @@ nav:
       - how-to/distillation.md
       - how-to/validate.md
       - how-to/score.md
+      - how-to/compare.md
+      - how-to/survey.md
       - how-to/attacks.md
       - how-to/calibrate.md
       - how-to/report.md

@@ -103,7 +103,7 @@ def compare(
         if row.drop > limits[name] + 1e-9
     ]
     hidden = ("secondary", "class by condition", *(() if by_class else ("class",)))
-    cells = [
+    cells: list[list] = [
         [row.key, _title(row), row.old.value, row.new, row.gain, verdict(row.gain, row.old.lower_is_better, row.images)]
         for row in rows
         if row.kind not in hidden or row.names & limits.keys()

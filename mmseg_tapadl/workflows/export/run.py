@@ -79,6 +79,8 @@ def _as_safetensors(model: Predictor) -> tuple[bytes, str]:
 def _as_onnx(model: Predictor, graph: Graph) -> tuple[bytes, str]:
     onnx, _ = (optional(name, "onnx onnxruntime", "ONNX export") for name in ("onnx", "onnxruntime"))
     stamp = {_STAMP: __version__, "work": json.dumps(_work(model, graph))}
+    if graph.output == "mask":
+        stamp["channel_order"] = json.dumps("rgb")
     quantiser = None if graph.precision == "fp32" else Quantiser(model, graph.precision)
     uncompile(model)
     try:
