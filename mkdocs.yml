@@ -62,6 +62,7 @@ nav:
       - how-to/export.md
       - how-to/python.md
       - how-to/classifiers.md
+      - how-to/mmsegmentation.md
       - how-to/migrating.md
   - Reference:
       - reference/commands.md

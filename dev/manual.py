@@ -14,8 +14,6 @@ import mmseg_tapadl
 from mmengine import registry as engine_registry
 from mmseg import registry as segmentation_registry
 
-from mmseg_tapadl.cli import command_parser
-from mmseg_tapadl.commands import TASKS
 from mmseg_tapadl.config import CONFIGS
 
 ROOT = Path(__file__).parents[1]
@@ -39,15 +37,8 @@ def on_page_markdown(markdown: str, page: Any, **_: Any) -> str:
     configs = os.path.relpath("reference/configs.md", Path(page.file.src_uri).parent)
     markdown = re.sub(r"\]\((?:\.\./)+configs/(?:\w+/)*(\w+)\.py\)", rf"]({configs}#\1)", markdown)
     markdown = re.sub(rf"\]\(\.\./((?:\.\./)*(?:{'|'.join(_OUTSIDE)}))", r"](\1", markdown)
-    writers = dict(commands=_commands, types=_types, configs=_configs)
+    writers = dict(types=_types, configs=_configs)
     return _MARK.sub(lambda found: "\n\n".join(writers[found[1]]()), markdown)
-
-
-def _commands() -> Iterator[str]:
-    os.environ["COLUMNS"] = "100"
-    for task, commands in TASKS.items():
-        yield f"## {task}"
-        yield from (f"### {name}\n\n```text\n{command_parser(name).format_help()}```" for name in commands)
 
 
 def _types() -> Iterator[str]:

@@ -24,7 +24,7 @@ TASKS = {
         "sweep": "train and score variants of a config over several seeds",
     },
     "Score and compare": {
-        "test": "score one model or several: clean, corrupted, on street sets or attacked",
+        "test": "evaluate models on clean, adverse, corrupted or attacked images",
         "compare": "print the differences between results, and fail if a score has dropped too far",
         "survey": "check a model on unlabelled images or video, and pick frames to label",
         "report": "write an HTML page and tables from results",
@@ -35,7 +35,7 @@ TASKS = {
     "Deploy": {
         "calibrate": "fit the temperature that makes a model's confidence match its accuracy",
         "predict": "segment an image, a folder or a video",
-        "export": "write a model as ONNX, or its weights as safetensors",
+        "export": "write a model as ONNX, or its weights as safetensors or a plain checkpoint",
     },
 }
 COMMANDS = {name: summary for commands in TASKS.values() for name, summary in commands.items()}

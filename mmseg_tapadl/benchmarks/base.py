@@ -30,18 +30,28 @@ class Benchmark(ABC):
 
     @dataclass(frozen=True)
     class Options(BaseOptions):
-        data_root: Path | None = option(None, "default: the config's, or data/<the data set's name>", selects=True)
-        split: str | None = option(None, "another split than the config's test set", selects=True)
-        max_images: int | None = option(None, "only N evenly spaced images", least=1, selects=True)
-        bit_depth: int | None = option(None, "of the images in 16-bit files, such as 12", least=1, selects=True)
-        tta: bool = option(False, "average over the views of the config's tta_pipeline")
+        data_root: Path | None = option(
+            None, "the data set's folder (default: the config's, or data/<its name>)", selects=True
+        )
+        split: str | None = option(
+            None, "use this split, such as val, in place of the config's test split", selects=True
+        )
+        max_images: int | None = option(None, "use only N evenly spaced images", least=1, selects=True)
+        bit_depth: int | None = option(
+            None, "how many bits of a 16-bit image hold data, such as 12", least=1, selects=True
+        )
+        tta: bool = option(False, "test-time augmentation, as set by the config's tta_pipeline")
         amp: bool = option(False, "run the model in mixed precision")
-        amp_dtype: str | None = option(None, "the same, in this dtype in place of the device's", choices=AMP_DTYPES)
+        amp_dtype: str | None = option(None, "mixed precision in float16 or bfloat16", choices=AMP_DTYPES)
         compile: bool = option(False, "run the model through torch.compile, for long jobs")
-        allow_test_photos: bool = option(False, "score images that the model has seen unlabelled", harmless=True)
+        allow_test_photos: bool = option(
+            False, "allow scoring on images that were pseudo-labelled for training, and mark the result", harmless=True
+        )
         show_dir: Path | None = option(None, "save pictures of image, label and prediction here", harmless=True)
-        batch_size: int | None = option(None, "images at a time (default: by their size)", least=1, harmless=True)
-        workers: int | None = option(None, "processes that read and corrupt the images", least=0, harmless=True)
+        batch_size: int | None = option(
+            None, "images per batch (default: chosen from their size)", least=1, harmless=True
+        )
+        workers: int | None = option(None, "the number of data loading processes", least=0, harmless=True)
 
         def __post_init__(self) -> None:
             if isinstance(self.amp, str):  # as `load` takes it

@@ -21,13 +21,17 @@ _SHARE_WORK = ("brightness", "saturate")  # both look their result up in one tab
 @dataclass(frozen=True)
 class CorruptionOptions(BaseOptions):
     protocol: str | None = option(
-        None, "paper, imagenet-c, severity-5 or quick (default: paper; classifiers: imagenet-c)"
+        None,
+        "which corruptions and severities to score: paper (72 pairs), imagenet-c (75), severity-5, or quick, "
+        "which estimates paper from a sample (default: paper; classifiers: imagenet-c)",
     )
-    corruptions: Sequence[str] | None = option(None, "these in place of the protocol's", selects=True)
-    severities: Sequence[int] | None = option(None, "these, from 1 to 5, in place of the protocol's", selects=True)
-    seed: int | None = option(None, "of the corruptions (default: 0)")
+    corruptions: Sequence[str] | None = option(None, "use only these corruptions, such as fog snow", selects=True)
+    severities: Sequence[int] | None = option(None, "use only these severities, from 1 to 5", selects=True)
+    seed: int | None = option(None, "the random seed (default: 0)")
     channel_order: str | None = option(
-        None, "what the library is handed (default: bgr, as published; classifiers: rgb)", choices=CHANNEL_ORDERS
+        None,
+        "the channel order given to imagecorruptions (default: bgr, as in published scores; classifiers: rgb)",
+        choices=CHANNEL_ORDERS,
     )
 
 

@@ -12,13 +12,21 @@ def add_config(parser: argparse.ArgumentParser) -> None:
 
 def add_cfg_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--cfg-options", nargs="+", type=_option, action=DictAction, metavar="KEY=VALUE", help="override the config"
+        "--cfg-options",
+        nargs="+",
+        type=_option,
+        action=DictAction,
+        metavar="KEY=VALUE",
+        help="override settings of the config, as in train_cfg.max_iters=300",
     )
 
 
 def add_launcher(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--launcher", choices=["none", "pytorch", "slurm", "mpi"], default="none", help="what started the processes"
+        "--launcher",
+        choices=["none", "pytorch", "slurm", "mpi"],
+        default="none",
+        help="the distributed launcher (default: none)",
     )
 
 

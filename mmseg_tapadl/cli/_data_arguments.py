@@ -13,30 +13,38 @@ from mmseg_tapadl.errors import InputError
 
 
 def add_data(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--data-root", metavar="DIR", help="default: the config's, or data/<the data set's name>")
-    parser.add_argument("--workers", type=_count, metavar="N", help="processes that read and corrupt the images")
+    parser.add_argument(
+        "--data-root", metavar="DIR", help="the data set's folder (default: the config's, or data/<its name>)"
+    )
+    parser.add_argument("--workers", type=_count, metavar="N", help="the number of data loading processes")
 
 
 def add_subset(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--split", help="another split than the config's test set")
-    parser.add_argument("--max-images", type=positive, metavar="N", help="only N evenly spaced images")
+    parser.add_argument("--split", help="use this split, such as val, in place of the config's test split")
+    parser.add_argument("--max-images", type=positive, metavar="N", help="use only N evenly spaced images")
 
 
 def add_corruptions(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("corruptions")
-    group.add_argument("--protocol", metavar="NAME", help=f"{', '.join(PROTOCOLS)} (default: paper)")
-    group.add_argument("--corruptions", nargs="+", metavar="NAME", help="these in place of the protocol's")
-    group.add_argument("--severities", nargs="+", type=int, metavar="1-5", help="these in place of the protocol's")
-    group.add_argument("--seed", type=int, help="of the corruptions (default: 0)")
+    group.add_argument(
+        "--protocol", metavar="NAME", help=f"which corruptions and severities: {', '.join(PROTOCOLS)} (default: paper)"
+    )
+    group.add_argument("--corruptions", nargs="+", metavar="NAME", help="use only these corruptions, such as fog snow")
+    group.add_argument(
+        "--severities", nargs="+", type=int, metavar="1-5", help="use only these corruptions, such as fog snow"
+    )
+    group.add_argument("--seed", type=int, help="the random seed (default: 0)")
     group.add_argument(
         "--channel-order",
         choices=CHANNEL_ORDERS,
-        help="what the library is handed (default: bgr, as published)",
+        help="the channel order given to imagecorruptions (default: bgr, as in published scores)",
     )
 
 
 def add_layout(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--dataset", choices=STREET_SETS, metavar="NAME", help=f"one of {', '.join(STREET_SETS)}")
+    parser.add_argument(
+        "--dataset", choices=STREET_SETS, metavar="NAME", help=f"the data set's layout: {', '.join(STREET_SETS)}"
+    )
 
 
 def data_configs(args: argparse.Namespace) -> list[tuple[Config, str | None]]:

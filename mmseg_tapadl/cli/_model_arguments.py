@@ -19,8 +19,12 @@ _FOR_LOAD = ("tta", "amp", "compile", "temperature", "weights", "accept_changes"
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("config", nargs="?", help="a file or a shipped config's name (default: the checkpoint's own)")
-    parser.add_argument("checkpoint", help="a file, an address or a training folder")
+    parser.add_argument(
+        "config",
+        nargs="?",
+        help="a config file, or a shipped config's name (default: the settings stored in the checkpoint)",
+    )
+    parser.add_argument("checkpoint", help="a checkpoint file, a URL or a training folder")
     add_cfg_options(parser)
     add_loading(parser)
 
@@ -30,32 +34,55 @@ def add_models(parser: argparse.ArgumentParser) -> None:
         "models",
         nargs="+",
         metavar="MODEL",
-        help="a checkpoint, an address or a training folder. A config in front holds for all that follow it",
+        help="a checkpoint file, a URL or a training folder. A config before it applies up to the next config",
     )
     add_cfg_options(parser)
     add_loading(parser)
 
 
 def add_loading(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--weights", choices=SETS, help="of a checkpoint that holds both (default: plain)")
-    parser.add_argument("--accept-changes", action="store_true", help="go on with other settings than in training")
+    parser.add_argument(
+        "--weights",
+        choices=SETS,
+        help="which weights to use if the checkpoint also holds a moving average (default: plain)",
+    )
+    parser.add_argument(
+        "--accept-changes",
+        action="store_true",
+        help="go on even if the normalisation, network or classes differ from training",
+    )
 
 
 def add_again(parser: argparse.ArgumentParser) -> None:
     again = parser.add_mutually_exclusive_group()
-    again.add_argument("--force", action="store_true", default=None, help="do finished work again")
-    again.add_argument("--resume", dest="force", action="store_false", help="reuse it also for my_model.py:build")
+    again.add_argument("--force", action="store_true", default=None, help="start again, ignoring saved partial results")
+    again.add_argument(
+        "--resume",
+        dest="force",
+        action="store_false",
+        help="reuse saved partial results even for a model from your own function, whose changes cannot be detected",
+    )
 
 
 def add_temperature(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--temperature", type=float, metavar="T", help="in place of the fitted one; 1 is none")
+    parser.add_argument(
+        "--temperature",
+        type=float,
+        metavar="T",
+        help="divide the logits by T, in place of the temperature from `calibrate`",
+    )
 
 
 def add_inference(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--tta", action="store_true", help="average over the views of the config's tta_pipeline")
+    parser.add_argument(
+        "--tta", action="store_true", help="test-time augmentation, as set by the config's tta_pipeline"
+    )
     parser.add_argument("--amp", action="store_true", help="run the model in mixed precision")
     parser.add_argument(
-        "--amp-dtype", dest="amp", choices=AMP_DTYPES, help="as --amp, in this dtype; try bfloat16 if float16 overflows"
+        "--amp-dtype",
+        dest="amp",
+        choices=AMP_DTYPES,
+        help="mixed precision in this dtype; try bfloat16 if float16 overflows",
     )
     parser.add_argument("--compile", action="store_true", help="run the model through torch.compile, for long jobs")
 

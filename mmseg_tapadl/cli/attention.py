@@ -14,6 +14,7 @@ from mmseg_tapadl.corruptions.apply import SEVERITIES
 from mmseg_tapadl.description import weights_hash
 from mmseg_tapadl.engine import init_distributed
 from mmseg_tapadl.errors import InputError
+from mmseg_tapadl.inference.loading import default_folder
 from mmseg_tapadl.ranks import on_first_rank
 from mmseg_tapadl.text import grid
 from mmseg_tapadl.workflows.attention import output
@@ -24,19 +25,37 @@ from mmseg_tapadl.workflows.attention.subject import Subject
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_models(parser)
-    parser.add_argument("--names", nargs="+", metavar="NAME", help="one for each model (default: the file's name)")
-    parser.add_argument("--out", metavar="DIR", help="default: work_dirs/<first model's name>/attention")
+    parser.add_argument(
+        "--names", nargs="+", metavar="NAME", help="a display name for each model (default: its folder's or file's)"
+    )
+    parser.add_argument("--out", metavar="DIR", help="the output folder (default: work_dirs/NAME/attention)")
     parser.add_argument("--overwrite", action="store_true", help="delete an analysis of other models or settings")
     parser.add_argument("--data-root", metavar="DIR", help="the folder of the first model's test set")
-    parser.add_argument("--split", help="another split than that test set")
-    parser.add_argument("--photos", nargs="+", metavar="PATH", help="files or folders, in place of the test set")
-    parser.add_argument("--max-images", type=positive, default=50, metavar="N", help="evenly spaced (default: 50)")
+    parser.add_argument("--split", help="use this split in place of the config's test split")
     parser.add_argument(
-        "--corruption", choices=CORRUPTIONS, default="gaussian_noise", metavar="NAME", help="default: %(default)s"
+        "--photos", nargs="+", metavar="PATH", help="image files or folders to use in place of the test set"
     )
-    parser.add_argument("--severity", type=int, choices=SEVERITIES, default=3, help="default: 3")
-    parser.add_argument("--seed", type=int, default=0, help="of the corruption (default: 0)")
-    parser.add_argument("--block", type=int, default=-1, metavar="N", help="the one to picture (default: the last)")
+    parser.add_argument(
+        "--max-images", type=positive, default=50, metavar="N", help="use this many evenly spaced images (default: 50)"
+    )
+    parser.add_argument(
+        "--corruption",
+        choices=CORRUPTIONS,
+        default="gaussian_noise",
+        metavar="NAME",
+        help="the corruption to compare with the clean images (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--severity", type=int, choices=SEVERITIES, default=3, help="the severity of the corruption (default: 3)"
+    )
+    parser.add_argument("--seed", type=int, default=0, help="the random seed (default: 0)")
+    parser.add_argument(
+        "--block",
+        type=int,
+        default=-1,
+        metavar="N",
+        help="the transformer block whose attention is shown (default: the last)",
+    )
     parser.add_argument("--acdc-root", metavar="DIR", help="also show the masks under each of ACDC's conditions")
     parser.add_argument("--no-masks", action="store_true", help="leave out the figure of predicted masks")
     add_launcher(parser)
@@ -63,7 +82,7 @@ def run(args: argparse.Namespace) -> None:
         else:
             dataset, photos = sources.of_test_set(cfg, args.data_root, args.split, args.max_images)
         conditions = sources.of_conditions(cfg, args.acdc_root) if args.acdc_root and not subjects[0].classifier else {}
-    out = Path(args.out or Path("work_dirs", models[0].name, "attention"))
+    out = Path(args.out or default_folder(models[0]) / "attention")
     work = {
         "the models": [model.identity() for model in models],
         "the images": [image.identity() for image in (*photos, *conditions.values())],

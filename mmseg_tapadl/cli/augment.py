@@ -17,11 +17,27 @@ from mmseg_tapadl.workflows.augment import write_sheets
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("photos", nargs="+", metavar="PATH", help="images or folders of them")
-    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="gets one sheet for each image")
-    parser.add_argument("--config", help="show this config's augmentation, with its chances (default: each of ours)")
-    parser.add_argument("--max-images", type=positive, default=8, metavar="N", help="evenly spaced (default: 8)")
-    parser.add_argument("--draws", type=positive, default=4, metavar="N", help="outcomes in a row (default: 4)")
-    parser.add_argument("--seed", type=int, default=0, help="default: 0")
+    parser.add_argument(
+        "--out",
+        type=Path,
+        required=True,
+        metavar="DIR",
+        help="the output folder, with one contact sheet for each image",
+    )
+    parser.add_argument(
+        "--config", help="show this config's augmentations, with their probabilities (default: every kind)"
+    )
+    parser.add_argument(
+        "--max-images", type=positive, default=8, metavar="N", help="use this many evenly spaced images (default: 8)"
+    )
+    parser.add_argument(
+        "--draws",
+        type=positive,
+        default=4,
+        metavar="N",
+        help="random outcomes shown for each augmentation (default: 4)",
+    )
+    parser.add_argument("--seed", type=int, default=0, help="the random seed (default: 0)")
     parser.add_argument("--overwrite", action="store_true", help="delete the sheets of other images or settings")
     add_cfg_options(parser)
 

@@ -47,9 +47,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=positive,
         help="the image's side; ops and memory also take twice this (default: 512, or an ONNX file's own size)",
     )
-    parser.add_argument("--repeats", type=positive, help="samples of each time (default: 5, or 20 for .onnx)")
+    parser.add_argument("--repeats", type=positive, help="timed runs of each job (default: 5, or 20 for .onnx)")
     parser.add_argument("--threads", type=positive, help="the CPU threads of ONNX Runtime (default: 1)")
-    parser.add_argument("--device", choices=["cpu", "cuda"], help="default: the GPU if there is one")
+    parser.add_argument("--device", choices=["cpu", "cuda"], help="where to measure (default: the GPU if there is one)")
     parser.add_argument("--amp", action="store_true", help="measure in mixed precision")
     parser.add_argument(
         "--out",

@@ -17,8 +17,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "The temperature is saved beside the checkpoint, where test, predict and export find it."
     add_model(parser)
     add_inference(parser)
-    parser.add_argument("--benchmark", metavar="NAME", help="a street set (default: the config's own test set)")
-    parser.add_argument("--bit-depth", type=positive, metavar="N", help="of the images in 16-bit files, such as 12")
+    parser.add_argument(
+        "--benchmark",
+        metavar="NAME",
+        help="a driving data set to fit on, such as acdc (default: the config's test set)",
+    )
+    parser.add_argument(
+        "--bit-depth", type=positive, metavar="N", help="how many bits of a 16-bit image hold data, such as 12"
+    )
     parser.add_argument("--overwrite", action="store_true", help="replace a temperature fitted on other images")
     add_again(parser)
     add_data(parser)

@@ -21,7 +21,7 @@ _MOST_FAULTS = 30
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("config", nargs="?", help="a config whose data to check (default: by the root's layout)")
+    parser.add_argument("config", nargs="?", help="a config whose data to check (default: detected from --data-root)")
     parser.add_argument("--split", nargs="+", help="check only these splits")
     add_cfg_options(parser)
     add_data(parser)

@@ -17,8 +17,16 @@ from mmseg_tapadl.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("config", nargs="?", help="a config whose test set to corrupt (default: by the root's layout)")
-    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="for <corruption>/<severity>/...")
+    parser.add_argument(
+        "config", nargs="?", help="a config whose test set to corrupt (default: detected from --data-root)"
+    )
+    parser.add_argument(
+        "--out",
+        type=Path,
+        required=True,
+        metavar="DIR",
+        help="the output folder, with a subfolder <corruption>/<severity>",
+    )
     add_cfg_options(parser)
     add_data(parser)
     add_layout(parser)

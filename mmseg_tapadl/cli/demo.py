@@ -9,9 +9,15 @@ from mmseg_tapadl.workflows.demo.run import run_demo
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--work-dir", type=Path, default=Path("work_dirs/demo"), metavar="DIR", help="default: %(default)s"
+        "--work-dir",
+        type=Path,
+        default=Path("work_dirs/demo"),
+        metavar="DIR",
+        help="the output folder (default: %(default)s)",
     )
-    parser.add_argument("--steps", type=positive, default=400, metavar="N", help="of training (default: %(default)s)")
+    parser.add_argument(
+        "--steps", type=positive, default=400, metavar="N", help="the number of training steps (default: %(default)s)"
+    )
     parser.add_argument("--overwrite", action="store_true", help="replace the report and pictures of another demo")
 
 

@@ -12,9 +12,13 @@ from mmseg_tapadl.workflows.export.run import GRAPHS, Graph, check_export, expor
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model(parser)
     add_temperature(parser)
-    parser.add_argument("out", type=Path, help="a file ending in .onnx or .safetensors")
+    parser.add_argument("out", type=Path, help="the output file: .onnx, .safetensors, or .pth for stock MMSegmentation")
     parser.add_argument(
-        "--size", nargs=2, type=positive, metavar=("HEIGHT", "WIDTH"), help="tie ONNX to one image of this size"
+        "--size",
+        nargs=2,
+        type=positive,
+        metavar=("HEIGHT", "WIDTH"),
+        help="fix the ONNX input to one image of this size (default: any size)",
     )
     parser.add_argument(
         "--output",
@@ -27,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--precision",
         choices=["fp32", "fp16", "int8"],
         default="fp32",
-        help="of the ONNX graph. int8 is calibrated on the images of the config, which must be named (default: fp32)",
+        help="the ONNX graph's precision. int8 is calibrated on the images of the named config (default: fp32)",
     )
     parser.add_argument("--overwrite", action="store_true", help="replace a file of that name")
 

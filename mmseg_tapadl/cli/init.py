@@ -43,36 +43,56 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PATH",
         help="unlabelled images, videos or folders of them, such as night drives",
     )
-    files = parser.add_argument_group("where the files cannot be told from the layout")
-    files.add_argument("--format", choices=[*FORMATS, *PUBLISHED], metavar="NAME", help="one of %(choices)s")
+    files = parser.add_argument_group("if the layout is not recognised")
+    files.add_argument(
+        "--format", choices=[*FORMATS, *PUBLISHED], metavar="NAME", help="the data's format: %(choices)s"
+    )
     files.add_argument("--photos", metavar="DIR", help="the images' folder, if the export has none")
     files.add_argument("--labels", metavar="PATH", help="the labels' folder, or one JSON file of several")
     files.add_argument("--bit-depth", type=int, metavar="N", help="how many bits of a 16-bit image hold data")
     labels = parser.add_argument_group("classes")
-    labels.add_argument("--classes", nargs="+", metavar="NAME", help="their names in order, or VALUE=NAME, or a file")
     labels.add_argument(
-        "--first-value", type=int, choices=[0, 1, -1], help="the mask value of the list's first name; -1 skips it"
+        "--classes",
+        nargs="+",
+        metavar="NAME",
+        help="the class names in order, or VALUE=NAME pairs, or a text file of names",
+    )
+    labels.add_argument(
+        "--first-value",
+        type=int,
+        choices=[0, 1, -1],
+        help="the mask value of the first class in the list of names; -1 drops that name",
     )
     labels.add_argument("--ignore", nargs="+", default=(), metavar="NAME", help="classes or mask values to leave out")
     labels.add_argument(
         "--unlabelled",
         choices=["background", "ignore"],
-        help="what becomes of the pixels that no shape covers (default: background, but thin gaps are ignored)",
+        help="how to treat the pixels that no shape covers (default: background, but thin gaps are ignored)",
     )
-    labels.add_argument("--overlap", choices=OVERLAPS, help="which shape wins (default: LabelMe later, else smaller)")
-    labels.add_argument("--boxes", choices=BOXES, help="what becomes of a box that has no outline")
+    labels.add_argument(
+        "--overlap",
+        choices=OVERLAPS,
+        help="which of two overlapping shapes gets the pixels (default: later for LabelMe, else smaller)",
+    )
+    labels.add_argument("--boxes", choices=BOXES, help="how to treat a bounding box that has no polygon or mask")
     validation = parser.add_argument_group("validation")
     validation.add_argument(
         "--conditions",
         nargs="*",
         metavar="NAME",
-        help="folders, or NAME=PATTERN, to score apart (default: those with names such as day, night or rain)",
+        help="groups of images to score separately, as folder names or NAME=PATTERN "
+        "(default: those with names such as day, night or rain)",
     )
     validation.add_argument(
-        "--val-share", type=_share, metavar="SHARE", help="to hold out if there is no split (default: 0.2)"
+        "--val-share",
+        type=_share,
+        metavar="SHARE",
+        help="the fraction held out for validation if the export has no split (default: 0.2)",
     )
     validation.add_argument(
-        "--drop-shared", action="store_true", help="leave out the training images of which another split has a copy"
+        "--drop-shared",
+        action="store_true",
+        help="drop training images that are duplicated in the validation or test split",
     )
 
 

@@ -19,18 +19,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_inference(parser)
     add_temperature(parser)
     parser.add_argument("input", type=Path, help="an image, a video, or a folder of them")
-    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="for masks/ and overlays/")
+    parser.add_argument(
+        "--out", type=Path, required=True, metavar="DIR", help="the output folder, which gets masks/ and overlays/"
+    )
     parser.add_argument("--overwrite", action="store_true", help="replace earlier outputs, also another model's")
     add_every(parser)
     parser.add_argument("--confidence", action="store_true", help="also save the probability of each pixel's class")
     parser.add_argument(
-        "--bit-depth", type=int, choices=range(8, 17), metavar="8-16", help="of 16-bit files (default: the config's)"
+        "--bit-depth",
+        type=int,
+        choices=range(8, 17),
+        metavar="8-16",
+        help="how many bits of a 16-bit image hold data (default: the config's)",
     )
     group = parser.add_argument_group("a corrupted copy")
     group.add_argument("--corruption", metavar="NAME", help="also segment a copy with this corruption, such as fog")
-    group.add_argument("--severity", type=int, metavar="1-5", help="default: 3")
-    group.add_argument("--seed", type=int, help="default: 0")
-    group.add_argument("--channel-order", choices=CHANNEL_ORDERS, help="default: bgr, as in the benchmark")
+    group.add_argument("--severity", type=int, metavar="1-5", help="the severity of the corruption (default: 3)")
+    group.add_argument("--seed", type=int, help="the random seed (default: 0)")
+    group.add_argument(
+        "--channel-order", choices=CHANNEL_ORDERS, help="the channel order given to imagecorruptions (default: bgr)"
+    )
 
 
 def run(args: argparse.Namespace) -> None:

@@ -12,7 +12,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "results", nargs="*", metavar="RESULT", help="a sweep's folder, a work folder, or its results.json"
     )
-    parser.add_argument("--out", type=Path, default=Path("report.html"), metavar="HTML", help="default: report.html")
+    parser.add_argument(
+        "--out", type=Path, default=Path("report.html"), metavar="HTML", help="the page to write (default: report.html)"
+    )
     parser.add_argument(
         "--baseline",
         action="append",

@@ -24,9 +24,15 @@ from mmseg_tapadl.workflows.submission import FORMATS, write_submission
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model(parser)
     add_inference(parser)
-    parser.add_argument("--benchmark", choices=FORMATS, required=True, help="whose server the zip is for")
-    parser.add_argument("--out", type=Path, metavar="ZIP", help="default: <benchmark>_submission.zip")
-    parser.add_argument("--trial", action="store_true", help="accept other images, and write <benchmark>_trial.zip")
+    parser.add_argument("--benchmark", choices=FORMATS, required=True, help="the evaluation server that the zip is for")
+    parser.add_argument(
+        "--out", type=Path, metavar="ZIP", help="the file to write (default: <benchmark>_submission.zip)"
+    )
+    parser.add_argument(
+        "--trial",
+        action="store_true",
+        help="accept images that are not the official test set, and write <benchmark>_trial.zip",
+    )
     parser.add_argument("--overwrite", action="store_true", help="replace the zip if it exists")
     add_data(parser)
     add_launcher(parser)

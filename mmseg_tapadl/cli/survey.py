@@ -20,7 +20,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "surveyed too",
     )
     parser.add_argument("footage", nargs="+", metavar="FOOTAGE", help="unlabelled images, videos or folders of them")
-    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="for survey.html and frames.csv")
+    parser.add_argument(
+        "--out",
+        type=Path,
+        required=True,
+        metavar="DIR",
+        help="the output folder, which gets survey.html and frames.csv",
+    )
     parser.add_argument(
         "--teacher",
         metavar="MODEL",

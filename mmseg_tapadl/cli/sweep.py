@@ -26,30 +26,40 @@ from mmseg_tapadl.workflows.sweep.work import check, lay_out, work_through
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("sweep", help="a sweep's definition or a config, as a file or the name of a shipped one")
+    parser.add_argument("sweep", help="a sweep file that defines the variants (arms), or a config to vary with --arm")
     parser.add_argument(
         "--arm",
         nargs="+",
         action="append",
         metavar=("NAME", "KEY=VALUE"),
-        help="one variant and its overrides, or only the name of a defined one; repeat it for each",
+        help="add a variant with these overrides, or select one of the sweep file by name; may be repeated",
     )
     parser.add_argument(
         "--baseline",
         action="append",
         metavar="NAME",
-        help="the arm that differences are taken from (default: the definition's, else `baseline`, else the first)",
+        help="the arm that differences are taken from (default: the sweep file's, else `baseline`, else the first)",
     )
-    parser.add_argument("--seeds", nargs="+", type=int, metavar="N", help="default: the definition's, else 0 1 2")
-    parser.add_argument("--benchmarks", nargs="+", metavar="NAME", help="default: the definition's, else clean")
+    parser.add_argument(
+        "--seeds", nargs="+", type=int, metavar="N", help="the training seeds (default: the sweep file's, else 0 1 2)"
+    )
+    parser.add_argument(
+        "--benchmarks", nargs="+", metavar="NAME", help="what to evaluate on (default: the sweep file's, else clean)"
+    )
     parser.add_argument("--data-root", metavar="DIR", help="the training set's folder, in place of the config's")
     parser.add_argument("--work-dir", metavar="DIR", help="where the runs and the table go (default: work_dirs/SWEEP)")
     parser.add_argument(
-        "--accept-changes", action="store_true", help="keep and mark runs whose `custom_imports` have been edited since"
+        "--accept-changes",
+        action="store_true",
+        help="keep finished runs even if a module of `custom_imports` has changed, and mark them",
     )
     add_cfg_options(parser)
     elsewhere = parser.add_mutually_exclusive_group()
-    elsewhere.add_argument("--run-with", metavar="PREFIX", help="start each command as its own job, after PREFIX")
+    elsewhere.add_argument(
+        "--run-with",
+        metavar="PREFIX",
+        help="run each training and test through PREFIX, such as a torchrun or srun command",
+    )
     elsewhere.add_argument(
         "--print-commands",
         nargs="?",
@@ -57,7 +67,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PREFIX",
         help="print a line per unfinished run in place of running it, with PREFIX before each command",
     )
-    parser.add_argument("--launcher", choices=["pytorch", "slurm", "mpi"], help="what PREFIX starts the processes with")
+    parser.add_argument(
+        "--launcher", choices=["pytorch", "slurm", "mpi"], help="the distributed launcher that PREFIX uses"
+    )
 
 
 def run(args: argparse.Namespace) -> None:

@@ -15,7 +15,7 @@ from mmseg_tapadl.engine import init_distributed
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.evaluation import score
 from mmseg_tapadl.inference import Predictor
-from mmseg_tapadl.inference.loading import cacheable
+from mmseg_tapadl.inference.loading import cacheable, default_folder
 
 _METAVARS = {int: "N", float: "X", str: "NAME", Path: "PATH"}
 
@@ -42,18 +42,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--benchmark",
         metavar="NAME",
-        help=f"{names}, or all: every street set below --data-root (default: the config's own test set)",
+        help=f"{names}, or all: every known driving data set below --data-root (default: the config's own test set)",
     )
     parser.add_argument(
         "--work-dir",
         action="append",
         metavar="DIR",
-        help="for results.json (default: work_dirs/<model's name>). Several models get a folder each, in this one or "
-        "by one flag each",
+        help="the folder for results.json (default: a training folder named alone, or else in work_dirs/). "
+        "Several models get a subfolder each, or give the flag once for each",
     )
-    parser.add_argument("--name", action="append", help="a model's name in reports (default: the config's)")
-    parser.add_argument("--key", help="the entry's name in results.json (default: the benchmark's)")
-    parser.add_argument("--overwrite", action="store_true", help="replace other work in --show-dir and under --key")
+    parser.add_argument(
+        "--name",
+        action="append",
+        help="the model's name in reports, once for each model (default: its folder's or file's)",
+    )
+    parser.add_argument("--key", help="the name under which results.json stores this result (default: the benchmark's)")
+    parser.add_argument(
+        "--overwrite", action="store_true", help="replace other pictures in --show-dir, and another result under --key"
+    )
     add_again(parser)
     add_launcher(parser)
     _add_benchmark_options(parser)
@@ -106,7 +112,9 @@ def _benchmark_options() -> dict[str, dict[str, Option]]:
 
 def _add_benchmark_options(parser: argparse.ArgumentParser) -> None:
     """A flag for each option of any benchmark. Its text is left to the chosen benchmark to convert and check."""
-    group = parser.add_argument_group("options of the benchmarks", "One that the chosen benchmark lacks is refused.")
+    group = parser.add_argument_group(
+        "options of the benchmarks", "Each works only with the benchmarks that it names, or with all if it names none."
+    )
     for name, uses in _benchmark_options().items():
         option = next(iter(uses.values()))
         texts = [option.help]
@@ -127,7 +135,7 @@ def _own_folder(model: Predictor, cfg: Any, checkpoint: Any) -> str | Path:
     """The default work folder: the config's, or a training folder that is named alone. --name does not move it."""
     if not cfg and model.cfg and Path(checkpoint).is_dir():
         return checkpoint
-    return (cfg and cfg.get("work_dir")) or Path("work_dirs", model.name)
+    return (cfg and cfg.get("work_dir")) or default_folder(model)
 
 
 def _alone(values: list) -> Any:

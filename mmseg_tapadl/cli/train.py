@@ -1,11 +1,14 @@
 """`mmseg-tapadl train`."""
 
 import argparse
+import os
 import shlex
+from pathlib import Path
 
 from mmengine.dist import is_main_process
 
 from mmseg_tapadl.cli._arguments import add_config, add_launcher
+from mmseg_tapadl.config import load_config
 from mmseg_tapadl.engine import train
 from mmseg_tapadl.errors import InputError
 
@@ -43,7 +46,13 @@ def run(args: argparse.Namespace) -> None:
     except KeyboardInterrupt as error:  # an exit status of 130 would claim that a checkpoint was saved
         raise InputError("Interrupted, and nothing was saved at this stop. Earlier checkpoints are intact.") from error
     if checkpoint and is_main_process():
-        command = ["mmseg-tapadl", "test", str(checkpoint.parent)]
-        if args.data_root:
-            command += ["--data-root", args.data_root]
+        folder = checkpoint.parent  # whose copy of the config names the data, as the checkpoint does not
+        config = folder / Path(load_config(args.config).filename).with_suffix(".py").name
+        command = [
+            "mmseg-tapadl",
+            "test",
+            *map(os.path.relpath, (config, folder)),
+            "--work-dir",
+            os.path.relpath(folder),
+        ]
         print(f"Training has finished. To score the model, run:\n  {shlex.join(command)}")

@@ -42,7 +42,7 @@ def _configs_of(package: str) -> Path:
     check_choice("The package before `::`", package, ("mmseg", "mmpretrain"))
     spec = importlib.util.find_spec(package)
     if spec is None or spec.origin is None:
-        raise InputError(f"{package} is not installed. `mmseg-tapadl doctor` prints the cure.")
+        raise InputError(f"{package} is not installed. `mmseg-tapadl doctor` says how to install it.")
     return Path(spec.origin).parent / ".mim" / "configs"
 
 

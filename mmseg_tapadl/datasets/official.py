@@ -13,7 +13,7 @@ def why_unofficial(kind: str, split: str, infos: Sequence[dict], classes: Sequen
     """What tells these images from the official split, or None if their count, names, sizes and classes all fit."""
     layout = LAYOUTS.get(kind)
     if layout is None or split not in layout.counts:
-        return "it is not a split of a published street set"
+        return "it is not a split of a published data set"
     misfits = set(layout.misfits.get(split, ()))  # which may be there or not
     if len(infos) + len(misfits - {Path(info["img_path"]).stem for info in infos}) != layout.counts[split]:
         return f"it has {len(infos)} images, not {layout.counts[split]}"

@@ -85,7 +85,7 @@ def write_copy(
         manifest = manifest or wanted
         recorded, present = _describe(manifest), _describe(wanted)
         recorded["photos"] = {stem: recorded["photos"].get(stem, source) for stem, source in present["photos"].items()}
-        require_same(recorded, present, f"{root} was begun for other work", "Write to a new folder.")
+        require_same(recorded, present, f"{root} was started with other images or settings", "Write to a new folder.")
         manifest["sources"] |= wanted["sources"]
         write_json(root / MANIFEST, manifest)
 

@@ -23,7 +23,7 @@ from mmseg_tapadl.text import duration
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # of glibc's malloc.h
 _TRIM_EVERY = 8  # batches. Untrimmed, the heap's gaps reach 450 MiB, and each trim costs a batch its pages
-_LONG_WAIT = 0.1  # the share of the time from which a cure is named
+_LONG_WAIT, _LARGE_SHARE = 60, 0.1  # the seconds, and the share of the time, from which waiting is worth a remark
 
 
 class Feed(NamedTuple):
@@ -130,8 +130,9 @@ def score_sets(scorers: Sequence[SetScorer], workers: int, quiet: bool) -> None:
             finished = [scorer for number in numbers for scorer in consumers[number]]
             for scorer, *parts in zip(finished, *on_every_rank(score_group, numbers), strict=True):
                 on_first_rank(scorer.save, parts)
-    if total and not quiet:
-        print(_waiting(feeder.waited / (time.perf_counter() - start), workers, scorers), file=sys.stderr)
+    share = feeder.waited / (time.perf_counter() - start)
+    if not quiet and feeder.waited >= _LONG_WAIT and share >= _LARGE_SHARE:
+        print(_waiting(share, workers, scorers), file=sys.stderr)
 
 
 def _say_how_long(todo: Mapping[SetScorer, int]) -> None:
@@ -147,10 +148,9 @@ def _say_how_long(todo: Mapping[SetScorer, int]) -> None:
 def _waiting(share: float, workers: int, scorers: Sequence[SetScorer]) -> str:
     subject = "The models" if len({each.model for each in scorers}) > 1 else "The model"
     text = f"{subject} waited for images {share:.0%} of the time"
-    if share >= _LONG_WAIT:
-        text += f". To shorten that, give it more cores and --workers (now {workers})"
-        if getattr(scorers[0].benchmark.options, "stored", "") is None:
-            text += ", or write a copy with `mmseg-tapadl corrupt` and read it with --stored"
+    text += f". To shorten that, use more cores and --workers (now {workers})"
+    if getattr(scorers[0].benchmark.options, "stored", "") is None:
+        text += ", or write a copy with `mmseg-tapadl corrupt` and read it with --stored"
     return f"{text}."
 
 

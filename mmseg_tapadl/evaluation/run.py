@@ -23,7 +23,7 @@ from mmseg_tapadl.evaluation import provenance, terminal
 from mmseg_tapadl.evaluation.scoring import Scoring, data_config, score_together
 from mmseg_tapadl.files import short_name
 from mmseg_tapadl.inference import Predictor, load
-from mmseg_tapadl.inference.loading import cacheable
+from mmseg_tapadl.inference.loading import cacheable, default_folder
 from mmseg_tapadl.inference.openmmlab import wrap
 from mmseg_tapadl.ranks import on_first_rank
 from mmseg_tapadl.text import counted
@@ -76,16 +76,17 @@ def score(
     if key and benchmark == "all":
         raise InputError("--key names one entry, and `--benchmark all` writes several. Drop one of them.")
     cfgs = [each and load_config(each) for each in _one_each(config, len(sources), "config")]
-    models, own_options = [], []
+    models, own_options, filed = [], [], []
     for source, cfg, own_name in zip(sources, cfgs, _one_each(name, len(sources), "--name"), strict=True):
         found, own = resolve_options(as_predictor(source, cfg, device, accept_changes), options)
         models.append(found.using(name=own_name or found.name))
+        filed.append(found.using(name=own_name or default_folder(found).name))  # under the name of its folder
         own_options.append(own)
     if len({each.segments for each in models}) > 1:
         raise InputError("A classifier and a segmentor see different pixels. Score them in two commands.")
-    folders = _work_folders(models, work_dir, several)
+    folders = _work_folders(filed, work_dir, several)
     if several and options.get("show_dir"):
-        for own, folder in zip(own_options, _work_folders(models, options["show_dir"], several), strict=True):
+        for own, folder in zip(own_options, _work_folders(filed, options["show_dir"], several), strict=True):
             own["show_dir"] = folder
     speaks = not quiet and dist.is_main_process()
 

@@ -1,6 +1,7 @@
 """From files to a Predictor."""
 
 import importlib.util
+import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -22,7 +23,7 @@ from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.inference.classes import dataset_classes
 from mmseg_tapadl.inference.masks import Masks, mask_files
 from mmseg_tapadl.inference.onnx import Onnx
-from mmseg_tapadl.inference.openmmlab import wrap
+from mmseg_tapadl.inference.openmmlab import Configured, wrap
 from mmseg_tapadl.inference.predictor import Predictor
 from mmseg_tapadl.inference.temperature import calibrated, with_temperature
 from mmseg_tapadl.models import load_model
@@ -76,8 +77,7 @@ def load(
         check_config(bare.cfg)
         model = wrap(bare, bare.cfg)
         model.source = str(checkpoint if "://" in str(checkpoint) else local_file(checkpoint))
-        if cfg is None:
-            model.name = Path(checkpoint).resolve().name.removesuffix(".pth").removesuffix(".safetensors")
+        model.name = _name_of(Path(checkpoint).expanduser().resolve())
     elif weights or (options and cfg is None):
         raise InputError(f"{'--weights' if weights else '--cfg-options'} does not apply to {checkpoint}. Drop it.")
     if model.cfg is not None and not accept_changes and not _is_function(checkpoint):
@@ -89,9 +89,22 @@ def load(
     return model.to(device).using(tta=tta or model.tta, amp=amp or model.amp, compiled=compile or model.compiled)
 
 
+def default_folder(model: Predictor) -> Path:
+    """Where a model's results go by default: with those of its config's training, if that was named."""
+    named = isinstance(model, Configured) and model.cfg.filename
+    return Path("work_dirs", Path(named).stem if named else model.name)
+
+
 def cacheable(model: Predictor) -> Predictor:
     """Mark a model that goes straight from `load` to being scored, so that its finished sets can be trusted."""
     return model.using(cacheable=not _is_function(model.source or ""))
+
+
+def _name_of(path: Path) -> str:
+    """That of a folder or a file. A checkpoint that is only named after its step goes by its folder."""
+    if re.fullmatch(r"(epoch_\d+_)?(iter|epoch)_\d+\.pth", path.name):
+        return path.parent.name
+    return path.name.removesuffix(".pth").removesuffix(".safetensors")
 
 
 def _require_same(record: ModelRecord, cfg: Config, source: str | Path) -> None:

@@ -1,5 +1,6 @@
 """How any command starts and ends."""
 
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,8 @@ import torch
 from torch.utils.data import DataLoader
 
 from mmseg_tapadl import __version__
+from mmseg_tapadl.benchmarks.identity import is_ours
+from mmseg_tapadl.benchmarks.table import BENCHMARKS
 from mmseg_tapadl.cli import COMMANDS, doctor, main
 from mmseg_tapadl.errors import InputError
 
@@ -70,3 +73,10 @@ def test_the_overview_answers_without_torch(words, code, answer):
     finished = subprocess.run(command, capture_output=True, text=True, check=False)
     assert finished.returncode == code and answer in finished.stdout + finished.stderr
     assert " mmseg_tapadl.version\n" in finished.stderr and " torch\n" not in finished.stderr
+
+
+def test_the_reference_of_the_commands_is_current(monkeypatch):
+    for task, makers in BENCHMARKS.items():  # other tests register benchmarks
+        monkeypatch.setitem(BENCHMARKS, task, {name: maker for name, maker in makers.items() if is_ours(maker.func)})
+    script = runpy.run_path(str(Path(__file__).parents[2] / "dev/command_reference.py"))
+    assert script["PAGE"].read_text("utf-8") == script["page"](), "Run dev/command_reference.py."

@@ -70,9 +70,7 @@ def test_the_command_takes_several_checkpoints_and_continues_each(city, tmp_path
     main(["test", config, first, second, *FLAGS, "--data-root", str(city), "--work-dir", "work"])
     assert len(corrupted) == 5 * 4 and set(corrupted.values()) == {1}
     said = capsys.readouterr().err
-    assert "2 of 5 sets are already finished" in said and re.search(
-        r"The models waited for images \d+% of the time", said
-    )
+    assert "2 of 5 sets are already finished" in said
     main(["test", config, second, *FLAGS, "--data-root", str(city), "--work-dir", "alone", "--workers", "2"])
     assert read_result("alone")["corruptions"]["sets"] == read_result("work/b-tiny")["corruptions"]["sets"]
     main(["report", "work", "--out", "page.html"])
@@ -86,6 +84,13 @@ def test_default_folders_follow_the_config_and_a_report_shows_them_all(city, tmp
     main(["test", config, first, segmentors.files(Path("b"), steps=12)[1], "--data-root", str(city)])
     found = find_sources(["work_dirs/tiny"], [])[0]
     assert [path.parent.name for path in found] == ["tiny", "a-tiny", "b-tiny"]
+
+
+def test_a_model_is_named_after_its_file_or_folder_and_not_its_config(tmp_path):
+    config, file = segmentors.files(tmp_path / "run")
+    Path(file).rename(tmp_path / "run/iter_4.pth")
+    (tmp_path / "run/night.pth").write_bytes((tmp_path / "run/iter_4.pth").read_bytes())
+    assert [mt.load(config, tmp_path / "run" / name).name for name in ("iter_4.pth", "night.pth")] == ["run", "night"]
 
 
 def test_a_folder_does_not_hide_a_shipped_config(tmp_path, monkeypatch):
@@ -108,13 +113,15 @@ def test_a_model_that_changes_its_input_harms_no_other(city, tmp_path):
     assert entries[0]["mIoU"] < entries[1]["mIoU"] == mt.score(models[1], data_root=city, work_dir=tmp_path)["mIoU"]
 
 
-@pytest.mark.parametrize(("long", "cure"), [(0, True), (2, False)])
+@pytest.mark.parametrize(("long", "cure"), [(0, True), (600, False)])
 def test_a_long_wait_names_its_cure(city, tmp_path, capsys, monkeypatch, long, cure):
     monkeypatch.setattr(loop, "_LONG_WAIT", long)
+    monkeypatch.setattr(loop, "_LARGE_SHARE", 0)
     model = mt.Predictor(torch.nn.Conv2d(3, 19, 1), 19)
     mt.score(model, "corruptions", data_root=city, work_dir=tmp_path, workers=0, max_images=1, **SETS)
     said = capsys.readouterr().err
-    assert "The model waited for images" in said and bool(re.search(r"--workers \(now 0\).* --stored", said)) == cure
+    assert bool(re.search(r"The model waited for images .*--workers \(now 0\).* --stored", said)) == cure
+    assert ("waited" in said) == cure and "back end" not in said
 
 
 def test_lists_of_other_lengths_are_refused(city):

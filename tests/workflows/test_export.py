@@ -14,6 +14,7 @@ from PIL import Image
 from torch import nn
 
 from mmseg_tapadl import Predictor, load, load_model, score
+from mmseg_tapadl.attach import tune
 from mmseg_tapadl.cli import main
 from mmseg_tapadl.config import load_config
 from mmseg_tapadl.errors import InputError
@@ -161,7 +162,7 @@ def test_graph_that_holds_at_one_size_only_is_refused_unless_that_size_is_named(
 @pytest.mark.parametrize(
     ("out", "size", "message"),
     [
-        ("a.pt", None, "ends in .onnx or .safetensors"),
+        ("a.pt", None, "ends in .onnx, .safetensors or .pth"),
         ("source.safetensors", None, "the checkpoint itself"),
         ("a.safetensors", (8, 8), "ONNX only"),
         ("a.onnx", (8, 10**6), "up to 4096"),
@@ -330,3 +331,25 @@ def test_the_graphs_resize_rounds_as_opencv_does():
         found = graphs._resize(torch.from_numpy(image)[None], torch.tensor(old), torch.tensor(new))[0].numpy()
         differences = np.abs(found - cv2.resize(image, new[::-1]))
         assert differences.max() <= 1 and differences.mean() < 0.005
+
+
+def test_a_pth_has_its_adapters_merged_and_runs_in_stock_mmsegmentation(tmp_path):
+    cfg, plain = saved("dinov2_tapadl_cityscapes", tmp_path)
+    with pytest.raises(InputError, match="has TAP"):
+        export(load(cfg, plain), tmp_path / "b.pth")
+    cfg.model.update(tap=None, adl=None)
+    tuned = build_model(cfg)
+    tune(tuned.backbone)
+    for name, value in tuned.named_parameters():
+        if value.requires_grad and name.startswith("backbone"):
+            nn.init.normal_(value, std=0.2)
+    torch.save(dict(state_dict=tuned.state_dict()), tmp_path / "tuned.pth")
+    export(load(cfg, tmp_path / "tuned.pth"), tmp_path / "b.pth")
+    settings = {key: cfg.model[key] for key in ("data_preprocessor", "backbone", "decode_head", "test_cfg")}
+    head = dict(settings["decode_head"], type="SegformerHead", loss_decode=dict(type="CrossEntropyLoss"))
+    stock = segmentors.build(dict(settings, type="EncoderDecoder", decode_head=head))
+    content = torch.load(tmp_path / "b.pth", weights_only=True)
+    stock.load_state_dict(content["state_dict"])
+    images = torch.randint(0, 256, (1, 3, 56, 70)).float()
+    torch.testing.assert_close(predicted(stock, images), predicted(tuned.eval(), images), atol=1e-4, rtol=1e-4)
+    assert content["meta"]["dataset_meta"]["classes"] == load(tmp_path / "b.pth").classes

@@ -33,7 +33,7 @@ def stability(models: Sequence[Findings]) -> Figure:
         spread.hist(pooled, 25, range=(lowest, 1), weights=shares, histtype="step", color=f"C{number}", linewidth=1.5)
     _label_blocks(by_block, "cosine")
     by_block.set(title="median, and 10th to 90th percentile", ylim=(min(by_block.get_ylim()[0], 0.99), 1))
-    spread.set(title="all photos, blocks and heads", xlabel="cosine of clean and corrupted map", ylabel="% of maps")
+    spread.set(title="all images, blocks and heads", xlabel="cosine of clean and corrupted map", ylabel="% of maps")
     _legend(top, models)
 
     panels = bottom.subplots(rows, columns, squeeze=False).ravel()

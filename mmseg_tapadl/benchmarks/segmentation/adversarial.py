@@ -111,12 +111,14 @@ class Adversarial(Segmentation):
     class Options(Segmentation.Options):
         unsupported = ("tta", "amp", "amp_dtype", "compile", "batch_size")
 
-        protocol: str = option("curve", f"{', '.join(PROTOCOLS)} (default: curve)", choices=PROTOCOLS)
-        attacks: Sequence[str] | None = option(None, "of pgd, segpgd, cospgd, sea and noise", selects=True)
-        radii: Sequence[float] | None = option(None, "in grey levels, so 8 stands for 8 / 255", selects=True)
-        norm: str = option("linf", f"{' or '.join(NORMS)} (default: linf)", choices=NORMS)
-        steps: int | None = option(None, "of each attack (default: 20; sea: 300)", least=1)
-        seed: int = option(0, "of the attacks (default: 0)")
+        protocol: str = option(
+            "curve", f"the set of attacks and budgets: {', '.join(PROTOCOLS)} (default: curve)", choices=PROTOCOLS
+        )
+        attacks: Sequence[str] | None = option(None, "use only these: pgd, segpgd, cospgd, sea and noise", selects=True)
+        radii: Sequence[float] | None = option(None, "the perturbation budgets (epsilon) out of 255", selects=True)
+        norm: str = option("linf", f"the norm of the budget: {' or '.join(NORMS)} (default: linf)", choices=NORMS)
+        steps: int | None = option(None, "the iterations of each attack (default: 20; sea: 300)", least=1)
+        seed: int = option(0, "the random seed (default: 0)")
 
     options: Options
     costly = changes_images = True

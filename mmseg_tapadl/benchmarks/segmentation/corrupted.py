@@ -34,10 +34,18 @@ class Corrupted(CorruptedOnTheFly, Segmentation):
 
     @dataclass(frozen=True)
     class Options(CorruptionOptions, Segmentation.Options):
-        share: float | None = option(None, f"of the sets that --protocol quick shows each image (default: {SHARE})")
-        draw: int | None = option(None, "another random assignment of quick's sets (default: 0)", least=0)
-        stored: Path | None = option(None, "read PATH/<corruption>/<severity>/ in place of corrupting", selects=True)
-        reference: Path | None = option(None, "another model's results.json, for CD and rCD", selects=True)
+        share: float | None = option(
+            None, f"with --protocol quick, the fraction of the corruptions applied to each image (default: {SHARE})"
+        )
+        draw: int | None = option(
+            None, "with --protocol quick, the seed that assigns corruptions to images (default: 0)", least=0
+        )
+        stored: Path | None = option(
+            None, "read corrupted images that are stored in PATH/<corruption>/<severity>/", selects=True
+        )
+        reference: Path | None = option(
+            None, "a reference model's results.json, for the corruption degradation (CD and rCD)", selects=True
+        )
 
     options: Options
 

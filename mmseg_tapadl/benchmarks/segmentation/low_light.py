@@ -42,8 +42,8 @@ class LowLight(Segmentation):
 
     @dataclass(frozen=True)
     class Options(Segmentation.Options):
-        severities: Sequence[int] | None = option(None, "only these, from 1 to 5", selects=True)
-        seed: int | None = option(None, "the seed of the noise (default: 0)")
+        severities: Sequence[int] | None = option(None, "use only these severities, from 1 to 5", selects=True)
+        seed: int | None = option(None, "the random seed (default: 0)")
 
     slow_to_load = changes_images = True
 

@@ -31,10 +31,10 @@ _FIGURES = dict(
     received=("Tokens that receive the attention", "Summed over queries, in the same block."),
     points=("Sampling points", "Where deformable attention reads its keys. A point's area is the attention it gets."),
     pooling=("The pooling that TAP picked", "Each token's heaviest branch."),
-    stability=("Stability", "The cosine between a head's clean and corrupted map, over all photos."),
-    layers=("Similarity, concentration and distance", "Means over all photos. The dotted line is uniform attention."),
-    branches=("TAP's branch weights", "Means over all tokens and photos."),
-    masks=("Predicted masks", "One photo under each corruption, and one of each condition where given."),
+    stability=("Stability", "The cosine between a head's clean and corrupted map, over all images."),
+    layers=("Similarity, concentration and distance", "Means over all images. The dotted line is uniform attention."),
+    branches=("TAP's branch weights", "Means over all tokens and images."),
+    masks=("Predicted masks", "One image under each corruption, and one of each condition where given."),
 )
 _WITH_PHOTO = ("received", "points", "pooling", "masks")
 

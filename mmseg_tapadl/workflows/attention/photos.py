@@ -46,7 +46,7 @@ def of_paths(paths: Sequence[str | Path], most: int, bit_depth: int | None) -> t
     for path in map(Path, paths):
         inside = photos_below(path)
         if not inside and not path.is_file():
-            raise InputError(f"{path} is neither a photo nor a folder that holds one. Correct --photos.")
+            raise InputError(f"{path} is neither an image nor a folder that holds one. Correct --photos.")
         files += inside or [path]
     return "own photos", [_photo(files[index], bit_depth) for index in evenly_spaced(len(files), most)]
 

@@ -1,7 +1,9 @@
 """Checking what is asked for, and writing the file."""
 
+import io
 import json
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import safetensors.torch
@@ -13,6 +15,7 @@ from mmseg_tapadl.errors import InputError, optional
 from mmseg_tapadl.files import atomic_write
 from mmseg_tapadl.inference import Predictor
 from mmseg_tapadl.inference.onnx import metadata
+from mmseg_tapadl.models.backbones.base import Backbone
 from mmseg_tapadl.version import __version__
 from mmseg_tapadl.workflows.export.graphs import TIED, Size, logits_graph, mask_graph
 from mmseg_tapadl.workflows.export.precision import Quantiser
@@ -35,8 +38,8 @@ class Graph:
 def check_export(checkpoint: str | Path, out: Path, graph: Graph) -> None:
     """Refuse what `export` could not do, before a model is loaded."""
     suffix = out.suffix.lower()
-    if suffix not in (".onnx", ".safetensors") or out.is_dir():
-        raise InputError(f"{out} must be a file whose name ends in .onnx or .safetensors.")
+    if suffix not in (".onnx", ".safetensors", ".pth") or out.is_dir():
+        raise InputError(f"{out} must be a file whose name ends in .onnx, .safetensors or .pth.")
     if out.resolve() == Path(checkpoint).expanduser().resolve():
         raise InputError(f"{out} is the checkpoint itself. Choose another name.")
     if graph != Graph() and suffix != ".onnx":
@@ -54,9 +57,10 @@ def export(model: Predictor, out: Path, graph: Graph = Graph()) -> str:
     """Write `out` in the format of its suffix, and return a description."""
     if not model.module.state_dict():  # as for an ONNX file, or a folder of masks
         raise InputError(f"{model.name} has no weights to export. Name a checkpoint or a training folder.")
-    content, description = _as_onnx(model, graph) if out.suffix.lower() == ".onnx" else _as_safetensors(model)
-    with atomic_write(out) as partial:
-        partial.write_bytes(content)
+    writers: dict = {".onnx": partial(_as_onnx, graph=graph), ".safetensors": _as_safetensors, ".pth": _as_pth}
+    content, description = writers[out.suffix.lower()](model)
+    with atomic_write(out) as file:
+        file.write_bytes(content)
     return description
 
 
@@ -73,6 +77,23 @@ def _as_safetensors(model: Predictor) -> tuple[bytes, str]:
     stamp.update(weights=model.record.weights or "plain", record=json.dumps(model.record_data()))
     stamp["work"] = _work(model, Graph())
     return safetensors.torch.save(weights, stamp), f"It holds {len(weights)} tensors."
+
+
+def _as_pth(model: Predictor) -> tuple[bytes, str]:
+    """A checkpoint of plain data for stock MMSegmentation, which would load other networks too, and compute wrongly."""
+    weights, backbone = model.module.state_dict(), getattr(model.module, "backbone", None)
+    ours = {
+        "TAP": any("tap" in key.split(".") for key in weights),
+        "`standardise`": getattr(model.module, "standardise", False),
+        "the norms of a published SegFormer file": any(key.endswith("norm_eps") for key in weights),
+        "a backbone of this package": isinstance(backbone, Backbone),
+    }
+    if part := next((name for name, present in ours.items() if present), None):
+        raise InputError(f"{model.name} has {part}, which stock MMSegmentation lacks. Export .safetensors or .onnx.")
+    meta = dict(dataset_meta=dict(classes=model.classes, palette=model.palette), work=_work(model, Graph()))
+    meta.update(weights=model.record.weights or "plain", exported_record=json.dumps(model.record_data()))
+    torch.save(dict(state_dict=dict(weights), meta=meta), content := io.BytesIO())
+    return content.getvalue(), "Any adapters are merged into its weights."
 
 
 @torch.no_grad()

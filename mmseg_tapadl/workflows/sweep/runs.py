@@ -74,7 +74,9 @@ class Training:
             mark = f"{cure} --accept-changes keeps its weights, scores them again and marks the row."
             require_same(recorded, {"code": present["code"]}, f"{self.folder} was trained otherwise", mark)
         if any(differences(recorded, self._distillation("teacher"))):
-            raise InputError(f"{self.folder} was taught by other weights than those of `unlabelled.teacher`. {cure}")
+            raise InputError(
+                f"{self.folder} was distilled from other weights than those of `unlabelled.teacher`. {cure}"
+            )
 
     def marks(self, known_data: dict[str, dict]) -> Iterator[str]:
         """How the data, and any code whose change was accepted, have changed since.
