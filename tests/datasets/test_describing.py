@@ -75,5 +75,5 @@ def test_other_photos_with_the_same_stems_are_refused(earlier):
     samples = Samples(own.dataset(earlier / "own"))
     with pytest.raises(InputError, match=r"the images differ \(1\."):
         check_sources(copy, read_manifest(copy), samples)
-    with pytest.raises(InputError, match="was begun for other work"):
+    with pytest.raises(InputError, match="was started with other images"):
         write_copy(samples, copy, dict(contrast=[1]), 0, "bgr", 0)

@@ -116,7 +116,7 @@ def test_another_teacher_stops_the_sweep_and_other_unlabelled_photos_are_marked(
     flip(tmp_path / "night")
     assert "† Trained before the unlabelled images changed." in sweep(definition=definition)
     shutil.copy(tmp_path / "my work/b/seed0/iter_2.pth", teacher)
-    with pytest.raises(SystemExit, match="was taught by other weights"):
+    with pytest.raises(SystemExit, match="was distilled from other weights"):
         sweep(definition=definition)
     teacher.unlink()
     assert sweep("--print-commands", definition=definition) == ""

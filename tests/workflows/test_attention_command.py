@@ -122,7 +122,7 @@ def test_mistakes_are_named(tmp_path):
         ([*fan, "--photos", photo, "--out", str(tmp_path)], "maps.pdf is in the way"),
         ([*fan, "--names", "a", "b"], "2 names for 1"),
         ([fan[0], "--photos", photo], "CONFIG CHECKPOINT"),
-        ([*fan, "--photos", str(tmp_path / "none")], "neither a photo"),
+        ([*fan, "--photos", str(tmp_path / "none")], "neither an image"),
         ([*fan, "--photos", photo, "--block", "2"], "Choose from 0, 1"),
         ([*cnn, "--photos", photo], "no transformer block"),
     ]:
