@@ -24,6 +24,7 @@ TINY = """
 _load, _pack = [dict(type="LoadImageFromFile"), dict(type="LoadAnnotations")], [dict(type="PackSegInputs")]
 overrides = {
     "model.backbone.init_cfg": None,
+    "model.tune": None,
     "model.data_preprocessor.size": (56, 56),
     "model.test_cfg": dict(_delete_=True, mode="whole"),
     "model.decode_head.channels": 8,
@@ -140,7 +141,7 @@ def test_scoring_someone_elses_model(elsewhere):
     entries = read_result("theirs")
     assert [entry["benchmark"] for entry in entries.values()] == ["cityscapes", "acdc", "cityscapes-c", "adversarial"]
     assert read_result("masks")["cityscapes"]["mIoU"] == entries["cityscapes"]["mIoU"]
-    assert "By radius" in Path("report.html").read_text("utf-8")
+    assert "Worst-case mIoU by radius" in Path("report.html").read_text("utf-8")
 
 
 def test_adding_a_backbone(elsewhere):

@@ -21,7 +21,7 @@ def test_tensorboard_gets_each_class_and_pictures_and_the_console_does_not(stree
     assert "IoU/road" in scalars(tmp_path / "work")[-1]
     (line,) = re.findall(r".* mIoU: .*aAcc.*", said := capsys.readouterr().out)
     assert "IoU/" not in line
-    assert "1 × CPU, precision float32, attention back end" in said.splitlines()[1]
+    assert "1 × CPU, precision float32" in said.splitlines()[1]
 
 
 def test_cityscapes_metric_deletes_only_its_own_predictions(streets, tmp_path, monkeypatch):

@@ -346,7 +346,7 @@ def test_a_pth_has_its_adapters_merged_and_runs_in_stock_mmsegmentation(tmp_path
     torch.save(dict(state_dict=tuned.state_dict()), tmp_path / "tuned.pth")
     export(load(cfg, tmp_path / "tuned.pth"), tmp_path / "b.pth")
     settings = {key: cfg.model[key] for key in ("data_preprocessor", "backbone", "decode_head", "test_cfg")}
-    head = dict(settings["decode_head"], type="SegformerHead", loss_decode=dict(type="CrossEntropyLoss"))
+    head = dict(settings["decode_head"], type="SegformerHead", in_index=[0], loss_decode=dict(type="CrossEntropyLoss"))
     stock = segmentors.build(dict(settings, type="EncoderDecoder", decode_head=head))
     content = torch.load(tmp_path / "b.pth", weights_only=True)
     stock.load_state_dict(content["state_dict"])
