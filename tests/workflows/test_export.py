@@ -7,6 +7,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
+from mmseg.apis import init_model
 from mmseg.datasets import CityscapesDataset
 from mmseg.structures import SegDataSample
 from onnxruntime.quantization import QuantType, quantize_dynamic
@@ -14,7 +15,7 @@ from PIL import Image
 from torch import nn
 
 from mmseg_tapadl import Predictor, load, load_model, score
-from mmseg_tapadl.attach import tune
+from mmseg_tapadl.attach import start_adapters, tune
 from mmseg_tapadl.cli import main
 from mmseg_tapadl.config import load_config
 from mmseg_tapadl.errors import InputError
@@ -334,22 +335,20 @@ def test_the_graphs_resize_rounds_as_opencv_does():
 
 
 def test_a_pth_has_its_adapters_merged_and_runs_in_stock_mmsegmentation(tmp_path):
-    cfg, plain = saved("dinov2_tapadl_cityscapes", tmp_path)
     with pytest.raises(InputError, match="has TAP"):
-        export(load(cfg, plain), tmp_path / "b.pth")
-    cfg.model.update(tap=None, adl=None)
-    tuned = build_model(cfg)
-    tune(tuned.backbone)
-    for name, value in tuned.named_parameters():
-        if value.requires_grad and name.startswith("backbone"):
+        export(load(*saved("dinov2_tapadl_cityscapes", tmp_path)), tmp_path / "b.pth")
+    small = {"model.backbone.num_layers": [1] * 4, "model.decode_head.channels": 8, "model.backbone.init_cfg": None}
+    stock = load_config("mmseg::segformer/segformer_mit-b0_8xb1-160k_cityscapes-1024x1024.py", small)
+    cfg = load_config(stock, {"model.type": "TapAdlEncoderDecoder"})
+    tuned = build_model(cfg).eval()
+    start_adapters(tune(tuned.backbone))
+    for value in tuned.backbone.parameters():
+        if value.requires_grad:
             nn.init.normal_(value, std=0.2)
     torch.save(dict(state_dict=tuned.state_dict()), tmp_path / "tuned.pth")
     export(load(cfg, tmp_path / "tuned.pth"), tmp_path / "b.pth")
-    settings = {key: cfg.model[key] for key in ("data_preprocessor", "backbone", "decode_head", "test_cfg")}
-    head = dict(settings["decode_head"], type="SegformerHead", in_index=[0], loss_decode=dict(type="CrossEntropyLoss"))
-    stock = segmentors.build(dict(settings, type="EncoderDecoder", decode_head=head))
-    content = torch.load(tmp_path / "b.pth", weights_only=True)
-    stock.load_state_dict(content["state_dict"])
-    images = torch.randint(0, 256, (1, 3, 56, 70)).float()
-    torch.testing.assert_close(predicted(stock, images), predicted(tuned.eval(), images), atol=1e-4, rtol=1e-4)
-    assert content["meta"]["dataset_meta"]["classes"] == load(tmp_path / "b.pth").classes
+    model = init_model(stock, str(tmp_path / "b.pth"), device="cpu")
+    assert type(model).__name__ == "EncoderDecoder" and model.state_dict().keys() != tuned.state_dict().keys()
+    images = torch.randint(0, 256, (1, 3, 64, 96)).float()
+    torch.testing.assert_close(predicted(model, images), predicted(tuned, images), atol=1e-4, rtol=1e-4)
+    assert model.dataset_meta["classes"] == load(tmp_path / "b.pth").classes
