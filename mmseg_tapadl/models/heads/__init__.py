@@ -1,5 +1,6 @@
 """Decode heads."""
 
+from mmseg_tapadl.models.heads.pyramid import LightFPNHead
 from mmseg_tapadl.models.heads.segformer import FoldedSegformerHead
 
-__all__ = ["FoldedSegformerHead"]
+__all__ = ["FoldedSegformerHead", "LightFPNHead"]

@@ -6,12 +6,12 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from mmcv.cnn import build_norm_layer
-from mmseg.models.decode_heads.decode_head import BaseDecodeHead
 from mmseg.registry import MODELS
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from mmseg_tapadl.layers.checkpointing import cheap_steps
+from mmseg_tapadl.models.heads.base import Head
 from mmseg_tapadl.models.pieces import count_pieces
 from mmseg_tapadl.ops.precision import widen
 
@@ -19,7 +19,7 @@ MIN_CHANNELS = 64  # in a piece; fewer would slow the linears down
 
 
 @MODELS.register_module()
-class FoldedSegformerHead(BaseDecodeHead):
+class FoldedSegformerHead(Head):
     """A linear per level, resizing to the first level, a fusing linear, BatchNorm, ReLU and the classifier.
 
     Everything ahead of the BatchNorm is linear and commutes with bilinear resizing. So the two weights are multiplied
@@ -31,8 +31,7 @@ class FoldedSegformerHead(BaseDecodeHead):
     """
 
     def __init__(self, in_channels: Sequence[int], channels: int = 768, recompute: bool = True, **kwargs: Any) -> None:
-        kwargs.setdefault("in_index", list(range(len(in_channels))))
-        super().__init__(in_channels, channels, input_transform="multiple_select", **kwargs)
+        super().__init__(in_channels, channels, **kwargs)
         self.recompute = recompute
         self.linears: Any = nn.ModuleList(nn.Linear(width, channels) for width in in_channels)
         self.fuse = nn.Linear(len(in_channels) * channels, channels, bias=False)  # reads the last level first
@@ -51,21 +50,6 @@ class FoldedSegformerHead(BaseDecodeHead):
             fused = self._fuse(levels, weights, bias)
             logits = cheap_steps(self, lambda x, weight: _classify(self.bn(x), weight), fused, classifier)
         return logits + self.conv_seg.bias[:, None, None].to(logits.dtype)
-
-    def loss_by_feat(self, seg_logits: Tensor, batch_data_samples: list) -> dict[str, Tensor]:
-        """MMSegmentation's losses and accuracy. Its own accuracy selects pixels, for which the host must wait."""
-        label = self._stack_batch_gt(batch_data_samples)
-        logits = F.interpolate(seg_logits, label.shape[2:], mode="bilinear", align_corners=self.align_corners)
-        weight = None if self.sampler is None else self.sampler.sample(logits, label)
-        label = label.squeeze(1)
-        losses: dict[str, Any] = {}
-        modules: Any = self.loss_decode if isinstance(self.loss_decode, nn.ModuleList) else [self.loss_decode]
-        for loss in modules:
-            value = loss(logits, label, weight=weight, ignore_index=self.ignore_index)
-            losses[loss.loss_name] = losses.get(loss.loss_name, 0) + value
-        counted = label != self.ignore_index
-        right = counted & (logits.detach().max(1).indices == label)
-        return {**losses, "acc_seg": 100 * right.sum() / counted.sum().clamp(min=1)}
 
     def _classifier(self, batch: int) -> Tensor:
         """[B, classes, C]. Dropping a channel from an image's weights is dropping it from its map."""

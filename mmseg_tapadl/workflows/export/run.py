@@ -16,7 +16,7 @@ from mmseg_tapadl.files import atomic_write
 from mmseg_tapadl.inference import Predictor
 from mmseg_tapadl.inference.onnx import metadata
 from mmseg_tapadl.models.backbones.base import Backbone
-from mmseg_tapadl.models.heads import FoldedSegformerHead
+from mmseg_tapadl.models.heads.base import Head
 from mmseg_tapadl.version import __version__
 from mmseg_tapadl.workflows.export.graphs import TIED, Size, logits_graph, mask_graph
 from mmseg_tapadl.workflows.export.precision import Quantiser
@@ -88,7 +88,7 @@ def _as_pth(model: Predictor) -> tuple[bytes, str]:
         "`standardise`": getattr(model.module, "standardise", False),
         "the norms of a published SegFormer file": any(key.endswith("norm_eps") for key in weights),
         "a backbone of this package": isinstance(backbone, Backbone),
-        "SegFormer's original head": any(isinstance(each, FoldedSegformerHead) for each in model.modules()),
+        "a head of this package": any(isinstance(each, Head) for each in model.modules()),
     }
     if part := next((name for name, present in ours.items() if present), None):
         raise InputError(f"{model.name} has {part}, which stock MMSegmentation lacks. Export .safetensors or .onnx.")

@@ -48,7 +48,7 @@ class Model(NamedTuple):
 _APACHE = "Its weights are under Apache 2.0, which allows commercial use."
 _FAN = "FAN-B with TAP and ADL, as in the paper. Its pretrained weights allow no commercial use."
 MODELS = {
-    "fast": Model(f"A real-time segmenter on a pretrained EfficientNet-B0. {_APACHE}", "fast", 512, 32, 1024, 96, 0.72),
+    "fast": Model(f"A real-time segmenter on a pretrained MobileNetV3. {_APACHE}", "fast", 512, 32, 1024, 96, 0.72),
     "teacher": Model(
         f"DINOv2-small on patches of 8 pixels, to label footage. {_APACHE}", "teacher", 384, 8, 1024, 96, 0.72
     ),
