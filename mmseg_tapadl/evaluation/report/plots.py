@@ -133,7 +133,7 @@ def along(places: np.ndarray, values: np.ndarray, levels: Mapping[str, float], s
             axes.axhline(level, color=colour, linestyle="--", label=_shortened(name))
         if levels:
             axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
-        axes.set(xlim=(0, None), ylim=(0, 100), xlabel=step, ylabel=axis)
+        axes.set(xlim=(0, None), ylim=(None, 100), xlabel=step, ylabel=axis)
         return _picture(axes, f"{axis} by {step}")
 
 

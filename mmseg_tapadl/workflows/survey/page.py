@@ -77,13 +77,14 @@ def write_page(
 
 
 def _timeline(stretches: Stretches, validation: Mapping[str, np.ndarray]) -> Block:
+    """It shows pixels, as the mIoU of a few frames depends mostly on how many classes they hold."""
     parts = min(_POINTS, len(stretches))
     counts: list = [0] * parts
     for number, own in enumerate(stretches):
         counts[number * parts // len(stretches)] += own["counts"].sum(0)
     places = (np.arange(parts) + 0.5) * len(stretches.footage) / parts
-    levels = {f"validation {name}".strip(): float(mean_iou(own[0])) for name, own in validation.items()}
-    plot = plots.along(places, mean_iou(np.array(counts)), levels, "surveyed frame", "agreement, as mIoU")
+    levels = {f"validation {name}".strip(): float(pixel_accuracy(own[0])) for name, own in validation.items()}
+    plot = plots.along(places, pixel_accuracy(np.array(counts)), levels, "surveyed frame", "pixels that agree, %")
     caption = "Each point pools the frames around it. They are numbered as the rows of frames.csv are."
     return Block("Along the footage", caption, pictures=[plot])
 
