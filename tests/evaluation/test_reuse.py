@@ -158,9 +158,9 @@ def test_only_scores_of_the_same_pixels_are_compared(model):
         paired_interval(copies["0"], copies["1"])
 
     layouts.cityscapes(Path("other"), dict(val=2), labels=["labelTrainIds"])
-    assert (
-        command(*model, *CORRUPTED, "--data-root=other", "--reference=work", folder="ids")["corruptions"]["CD"] == 100
-    )
+    assert command(*model, *CORRUPTED, "--data-root=other", "--reference=work", folder="ids")["corruptions"][
+        "CD"
+    ] == pytest.approx(100, abs=1e-12)
     mirror(first_label())  # which leaves each class as many pixels
     with pytest.raises(SystemExit, match="their labels differ"):
         command(*model, *CORRUPTED, "--reference", "work", folder="edited")
