@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_every(parser)
     parser.add_argument(
-        "--pick", type=positive, metavar="N", help="write N hard and varied frames to DIR/to_label, with pre-labels"
+        "--pick", type=positive, metavar="N", help="write N evenly spaced frames to DIR/to_label, with pre-labels"
     )
     parser.add_argument("--format", choices=WRITERS, help="the labelling tool's format for --pick (default: cvat)")
     parser.add_argument("--overwrite", action="store_true", help="replace the survey of another model or other footage")

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import zipfile
 from pathlib import Path
 
@@ -78,7 +79,7 @@ def test_each_frame_has_its_agreement_and_the_page_shows_the_worst_first():
 
 
 def test_a_killed_survey_continues_and_gives_the_same_files(monkeypatch):
-    monkeypatch.setattr(agreement, "FEWEST_STRETCHES", 4)
+    monkeypatch.setattr(agreement, "_FEWEST_STRETCHES", 4)
     film(Path("v.mp4"), [texture(number) // (1 + number % 5) for number in range(13)])
     survey(*pair(), ["v.mp4"], Path("whole"))
     model, teacher = pair()
@@ -97,12 +98,15 @@ def test_a_killed_survey_continues_and_gives_the_same_files(monkeypatch):
         assert Path("out", name).read_bytes() == Path("whole", name).read_bytes()
 
 
-def test_the_picked_frames_are_hard_and_unlike_each_other():
+def test_the_worst_frames_are_unlike_each_other_and_the_picked_ones_evenly_spaced(monkeypatch):
+    monkeypatch.setattr("mmseg_tapadl.workflows.survey.page._WORST", 2)
     scenes = [1, 1, 1, 1, 2, 3, 4, 5, 1, 6]
     for number, scene in enumerate(scenes):
         layouts.save(texture(scene) // (4 if scene in (1, 4) else 1), Path(f"in/{number}.png"))
     survey(*pair(), ["in"], Path("out"), pick=2)
-    assert sorted(scenes[int(path.stem)] for path in Path("out/to_label/JPEGImages").iterdir()) == [1, 4]
+    shown = re.findall(r"<figcaption>(\d)\.png", Path("out/survey.html").read_text("utf-8"))
+    assert sorted(scenes[int(number)] for number in shown) == [1, 4]
+    assert sorted(path.stem for path in Path("out/to_label/JPEGImages").iterdir()) == ["2", "7"]
 
 
 @pytest.mark.parametrize("format", ["cvat", "coco", "labelme"])

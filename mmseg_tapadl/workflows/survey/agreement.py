@@ -27,7 +27,7 @@ from mmseg_tapadl.inference.pictures import thumbnails
 from mmseg_tapadl.pseudo_labels.teacher import Labeller
 from mmseg_tapadl.workflows.survey.frames import Footage, Frame
 
-FEWEST_STRETCHES = 200  # unless there are fewer frames
+_FEWEST_STRETCHES = 200  # unless there are fewer frames
 _LONGEST_STRETCH = 100
 _VALIDATION_IMAGES = 50
 Stretch = dict[str, Any]
@@ -58,7 +58,7 @@ class Stretches:
 
     def __init__(self, footage: Footage, folder: Path) -> None:
         self.footage, self.folder = footage, folder
-        self.length = min(max(1, len(footage) // FEWEST_STRETCHES), _LONGEST_STRETCH)
+        self.length = min(max(1, len(footage) // _FEWEST_STRETCHES), _LONGEST_STRETCH)
 
     def __len__(self) -> int:
         return math.ceil(len(self.footage) / self.length)

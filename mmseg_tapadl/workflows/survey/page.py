@@ -14,7 +14,6 @@ from mmseg_tapadl.evaluation.report.parts import Block, Key, Picture, Section
 from mmseg_tapadl.evaluation.report.table import Table
 from mmseg_tapadl.text import counted
 from mmseg_tapadl.workflows.survey.agreement import Pair, Stretches
-from mmseg_tapadl.workflows.survey.pick import choose
 
 _WORST = 12
 _POINTS = 50  # of the plot along the footage
@@ -59,7 +58,7 @@ def write_page(
 ) -> None:
     footage, reference = stretches.footage, "teacher" if pair.teacher else "model, on the mirror image"
     pictures = []
-    for own in sorted(map(stretches.__getitem__, choose(stretches, _WORST)), key=lambda own: own["lowest"]):
+    for own in sorted(map(stretches.__getitem__, _worst(stretches, _WORST)), key=lambda own: own["lowest"]):
         (file, number), seconds = footage.source(own["places"][own["hardest"]]), own["seconds"][own["hardest"]]
         where = footage.name(file) + ("" if number is None else f", frame {number}, at {seconds:.1f} s")
         caption = f"{where}: {own['lowest']:.1f}% of the pixels agree"
@@ -74,6 +73,26 @@ def write_page(
     ]
     facts = [counted(len(footage), "frame"), counted(len(footage.files), "file")]
     path.write_text(render("Survey", [Section(table.title, blocks, facts)], [pair.model.name]), "utf-8")
+
+
+def _worst(stretches: Stretches, count: int) -> list[int]:
+    """The numbers of up to `count` stretches, whose hardest frames are hard and unlike each other.
+
+    Each next frame has the highest product of its share of disagreeing pixels and its distance from the nearest frame
+    that is chosen already, in looks or in time.
+    """
+    disagreement, looks = map(
+        np.array, zip(*((100 - own["lowest"], own["thumbnail"]) for own in stretches), strict=True)
+    )
+    numbers, distance = np.arange(len(stretches)), np.ones(len(stretches))
+    chosen: list[int] = []
+    for _ in range(min(count, len(stretches))):
+        worth = (disagreement + 1e-3) * distance
+        worth[chosen] = -1
+        chosen.append(best := int(worth.argmax()))
+        apart = np.abs(numbers - best) * count / len(stretches)  # 1 at the distance of evenly spaced frames
+        distance = np.minimum(distance, np.minimum(1 - looks @ looks[best], apart).clip(0))
+    return chosen
 
 
 def _timeline(stretches: Stretches, validation: Mapping[str, np.ndarray]) -> Block:
@@ -103,7 +122,7 @@ def _notes(pair: Pair, has_validation: bool) -> Iterator[str]:
             "nothing agrees with itself. Add --teacher for a check that follows the true score."
         )
     else:
-        yield "Agreement ranks models and frames much as their true scores do, but it cannot show what both miss."
+        yield "Agreement follows the true score only roughly, and cannot show what both models miss."
         if learnt.get("teacher_weights") == pair.teacher.describe()["weights"]:
             yield "The model learnt from this teacher, so the agreement flatters it, most of all on its own footage."
         elif learnt.get("teacher_weights"):

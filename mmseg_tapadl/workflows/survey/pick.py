@@ -1,4 +1,4 @@
-"""Choosing frames that are hard and unlike each other, and writing them with pre-labels."""
+"""Writing evenly spaced frames with pre-labels. Choosing the hardest ones instead gained nothing in docs/results.md."""
 
 import re
 import shutil
@@ -9,33 +9,14 @@ from PIL import Image
 
 from mmseg_tapadl.datasets.annotations.writing import WRITERS, Labelled
 from mmseg_tapadl.datasets.images import opened
-from mmseg_tapadl.workflows.survey.agreement import Pair, Stretches
+from mmseg_tapadl.datasets.search import evenly_spaced
+from mmseg_tapadl.workflows.survey.agreement import Pair
+from mmseg_tapadl.workflows.survey.frames import Footage
 
 
-def choose(stretches: Stretches, count: int) -> list[int]:
-    """The numbers of up to `count` stretches, whose hardest frames are the choice.
-
-    Each next frame has the highest product of its share of disagreeing pixels and its distance from the nearest frame
-    that is chosen already, in looks or in time.
-    """
-    disagreement, looks = map(
-        np.array, zip(*((100 - own["lowest"], own["thumbnail"]) for own in stretches), strict=True)
-    )
-    numbers, distance = np.arange(len(stretches)), np.ones(len(stretches))
-    chosen: list[int] = []
-    for _ in range(min(count, len(stretches))):
-        worth = (disagreement + 1e-3) * distance
-        worth[chosen] = -1
-        chosen.append(best := int(worth.argmax()))
-        apart = np.abs(numbers - best) * count / len(stretches)  # 1 at the distance of evenly spaced frames
-        distance = np.minimum(distance, np.minimum(1 - looks @ looks[best], apart).clip(0))
-    return chosen
-
-
-def write_picks(stretches: Stretches, count: int, pair: Pair, by_teacher: bool, format: str, folder: Path) -> int:
-    """Write the chosen frames and their pre-labels into the empty `folder`, and return how many they are."""
-    footage = stretches.footage
-    places = {int(own["places"][own["hardest"]]) for own in map(stretches.__getitem__, choose(stretches, count))}
+def write_picks(footage: Footage, count: int, pair: Pair, by_teacher: bool, format: str, folder: Path) -> int:
+    """Write up to `count` frames and their pre-labels into the empty `folder`, and return how many they are."""
+    places = set(evenly_spaced(len(footage), count))
     writer, taken = WRITERS[format](folder, pair.model.classes, pair.model.palette), set()
     for frame in footage.frames(places):
         (file, number), pixels = footage.source(frame.place), frame.pixels()

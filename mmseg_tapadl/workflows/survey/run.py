@@ -15,7 +15,7 @@ from mmseg_tapadl.files import writing_to
 from mmseg_tapadl.inference import Predictor
 from mmseg_tapadl.outputs import HIDDEN, OutputFolder
 from mmseg_tapadl.pseudo_labels.footage import find_footage
-from mmseg_tapadl.workflows.survey.agreement import FEWEST_STRETCHES, Pair, Stretches, on_validation
+from mmseg_tapadl.workflows.survey.agreement import Pair, Stretches, on_validation
 from mmseg_tapadl.workflows.survey.frames import Footage
 from mmseg_tapadl.workflows.survey.page import agreement_table, write_frames, write_page
 from mmseg_tapadl.workflows.survey.pick import write_picks
@@ -40,8 +40,6 @@ def survey(
 
     With `pick`, that many frames go to `out/to_label`, with pre-labels in one of the `WRITERS`' formats.
     """
-    if pick and pick > FEWEST_STRETCHES:
-        raise InputError(f"--pick takes up to {FEWEST_STRETCHES} frames at a time. Label those, train, and pick again.")
     for each in filter(None, (model, teacher)):
         if not each.segments or not each.sees_pixels:
             raise InputError(f"{each.name} cannot segment new images. Name a segmentor's checkpoint or ONNX file.")
@@ -87,7 +85,7 @@ def survey(
         _, own, teachers = mean_iou(np.sum([*validation.values()], 0)) if validation else (0, 0, 0)
         by_teacher = teacher is not None and teachers >= own
         with to_label.writing() as staging, writing_to(picked):
-            count = write_picks(stretches, pick, pair, by_teacher, format, staging)
+            count = write_picks(footage, pick, pair, by_teacher, format, staging)
         lines.append(
             f"Wrote {count} frames to {out / PICKED}, with pre-labels of the {'teacher' if by_teacher else 'model'}. "
             "Correct them, and add them to your config with `mmseg-tapadl init FOLDER --add-to CONFIG`."
