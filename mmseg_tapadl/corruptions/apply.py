@@ -76,5 +76,9 @@ def image_seed(seed: int, name: str | Path, corruption: str, severity: float) ->
 
 def check_set(corruption: str, severity: int) -> None:
     check_choice("corruption", corruption, CORRUPTIONS)
+    check_severity(severity)
+
+
+def check_severity(severity: int) -> None:
     if type(severity) in (float, bool) or severity not in SEVERITIES:  # 3.0 would be seeded unlike 3
         raise InputError(f"A severity is a whole number from 1 to 5, not {severity!r}.")

@@ -13,7 +13,7 @@ import numpy as np
 from mmseg_tapadl.config import type_name
 from mmseg_tapadl.datasets.base import refuse_twice_counted
 from mmseg_tapadl.datasets.conditions import group
-from mmseg_tapadl.datasets.configure import leaves
+from mmseg_tapadl.datasets.configure import dataset_to_score, leaves
 from mmseg_tapadl.datasets.labels import label_identity, label_table
 from mmseg_tapadl.datasets.official import why_unofficial
 from mmseg_tapadl.datasets.search import evenly_spaced, nfc
@@ -104,6 +104,11 @@ class Samples:
     def labels_hash(self) -> str:
         """Of the labels' contents, and of the classes that their values stand for."""
         return _hash([(label_identity(info), _hash(label_table(info, len(self.classes)))) for info in self.infos])
+
+
+def samples_of(loader: Mapping[str, Any], max_images: int | None = None, labelled: bool = True) -> Samples:
+    """The images of any of a config's loaders, read as those of its test set would be."""
+    return Samples(dataset_to_score(dict(test_dataloader=loader)), max_images, labelled)
 
 
 def change_photo(state: dict, change: Callable[[np.ndarray], np.ndarray]) -> dict:

@@ -58,10 +58,14 @@ class Labeller:
         self.teacher, self.threshold = teacher, threshold
         self.table = torch.tensor([classes.index(name) if name in classes else IGNORE for name in teacher.classes])
 
+    def translate(self, mask: np.ndarray) -> np.ndarray:
+        """A mask of the teacher's, in the student's classes."""
+        return self.table.numpy().astype(np.uint8)[mask]
+
     def label_image(self, path: str, bit_depth: int | None) -> np.ndarray:
         """The (H, W) labels of a whole image, which the teacher sees at its own scale and with its own `tta`."""
         found = self.teacher.predict(path, bit_depth=bit_depth)
-        labels = self.table.numpy().astype(np.uint8)[found.mask]
+        labels = self.translate(found.mask)
         if self.threshold and found.confidence is not None:
             labels[found.confidence < self.threshold] = IGNORE
         return labels

@@ -12,9 +12,8 @@ from mmseg_tapadl.benchmarks.iou import defined_mean, percent
 from mmseg_tapadl.benchmarks.options import option
 from mmseg_tapadl.benchmarks.result import Breakdown, Curves, Result, labelled
 from mmseg_tapadl.benchmarks.segmentation.base import Segmentation, cityscapes_for_acdc
-from mmseg_tapadl.corruptions.apply import SEVERITIES, image_seed
+from mmseg_tapadl.corruptions.apply import SEVERITIES, check_severity, image_seed
 from mmseg_tapadl.datasets.samples import change_photo
-from mmseg_tapadl.errors import InputError
 
 _FULL_WELL = 16_000  # the electrons of a white pixel in the original light
 _READ_NOISE = 2.0  # electrons
@@ -48,8 +47,8 @@ class LowLight(Segmentation):
     slow_to_load = changes_images = True
 
     def __init__(self, cfg: Config, options: Options) -> None:
-        if unknown := set(options.severities or ()) - set(SEVERITIES):
-            raise InputError(f"A severity is a whole number from 1 to 5, not {min(unknown)}.")
+        for severity in sorted(options.severities or ()):
+            check_severity(severity)
         super().__init__(cfg, options, cityscapes_for_acdc(cfg))
         self.dark = {f"low_light/{severity}": severity for severity in sorted(options.severities or SEVERITIES)}
         self.sets = dict.fromkeys(["clean", *self.dark], range(len(self.samples)))

@@ -29,7 +29,7 @@ class Writer:
     IMAGES = ""
 
     def __init__(self, folder: Path, classes: Sequence[str], palette: Sequence[Sequence[int]]) -> None:
-        self.folder, self.images, self.classes, self.palette = folder, folder / self.IMAGES, classes, palette
+        self.folder, self.images = folder, folder / self.IMAGES
         self.drawn = {number: name for number, name in enumerate(classes) if name not in BACKGROUNDS}
 
     def add(self, item: Labelled) -> None:

@@ -10,8 +10,7 @@ from typing import Any
 
 from mmseg_tapadl.config import scope_of
 from mmseg_tapadl.datasets.conditions import OTHER
-from mmseg_tapadl.datasets.configure import dataset_to_score
-from mmseg_tapadl.datasets.samples import Samples
+from mmseg_tapadl.datasets.samples import samples_of
 from mmseg_tapadl.datasets.search import evenly_spaced
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.evaluation import score
@@ -101,7 +100,7 @@ def _calibration_images(cfg: Any) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
     for loader in filter(None, (cfg.train_dataloader, cfg.get("val_dataloader"))):
         with scope_of(cfg):
-            samples = Samples(dataset_to_score(dict(test_dataloader=loader)), labelled=False)
+            samples = samples_of(loader, labelled=False)
         for name, indices in (samples.conditions or {OTHER: [*range(len(samples))]}).items():
             chosen = [
                 samples.infos[indices[place]]["img_path"] for place in evenly_spaced(len(indices), _PER_CONDITION)

@@ -7,15 +7,14 @@ import numpy as np
 from mmengine.config import Config
 
 from mmseg_tapadl.config import type_name
-from mmseg_tapadl.datasets.annotations.dataset import FORMATS, read_export
+from mmseg_tapadl.datasets.annotations.dataset import FORMATS
 from mmseg_tapadl.datasets.annotations.export import BACKGROUNDS
-from mmseg_tapadl.datasets.annotations.tree import Tree
-from mmseg_tapadl.datasets.configure import dataset_to_score, leaves
+from mmseg_tapadl.datasets.configure import leaves
 from mmseg_tapadl.datasets.faults import refuse
-from mmseg_tapadl.datasets.samples import Samples
+from mmseg_tapadl.datasets.samples import samples_of
 from mmseg_tapadl.datasets.similarity import NEIGHBOUR, find_copies, nearest, thumbnails
 from mmseg_tapadl.errors import InputError
-from mmseg_tapadl.workflows.init.exported import locate
+from mmseg_tapadl.workflows.init.exported import open_export
 from mmseg_tapadl.workflows.init.plan import Plan, Request
 from mmseg_tapadl.workflows.init.reading import count_pixels, infos_of
 from mmseg_tapadl.workflows.init.splits import choose_splits
@@ -41,12 +40,10 @@ def plan_addition(root: Path, request: Request, cfg: Config) -> Plan:
             f"{cfg.filename} wraps its validation set in ValidationSets. Add the images before you do that."
         )
     val, test = (
-        Samples(dataset_to_score(dict(test_dataloader=loader)), labelled=False)
+        samples_of(loader, labelled=False)
         for loader in (cfg.val_dataloader, cfg.get("test_dataloader") or cfg.val_dataloader)
     )
-    dataset = locate(root, request)
-    tree = Tree(dataset["data_root"], dataset.get("photos"), dataset.get("labels"), chosen=bool(request.format))
-    dataset["format"], export = read_export(tree, request.format)
+    dataset, tree, export = open_export(root, request)
     earlier = next(leaves(cfg.val_dataloader.dataset.to_dict()))
     if any(item.content is None for item in export.items):
         if list(export.classes) != list(earlier.get("listed") or val.classes):

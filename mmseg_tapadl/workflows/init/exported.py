@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from mmseg_tapadl.datasets.annotations.dataset import FORMATS, read_export, unused_files
+from mmseg_tapadl.datasets.annotations.export import Export
 from mmseg_tapadl.datasets.annotations.tree import Tree, folder_meaning
 from mmseg_tapadl.datasets.conditions import OTHER
 from mmseg_tapadl.datasets.images import MASK_SUFFIXES, read_photo
@@ -23,9 +24,7 @@ from mmseg_tapadl.workflows.init.splits import choose_splits
 
 
 def plan_export(root: Path, request: Request) -> Plan:
-    dataset = locate(root, request)
-    tree = Tree(dataset["data_root"], dataset.get("photos"), dataset.get("labels"), chosen=bool(request.format))
-    dataset["format"], export = read_export(tree, request.format)
+    dataset, tree, export = open_export(root, request)
     _apply_flags(dataset, request, export.has_gaps)
     if request.drop_shared and export.shared:
         dataset["drop_shared"] = True
@@ -59,7 +58,15 @@ def plan_export(root: Path, request: Request) -> Plan:
     return plan
 
 
-def locate(root: Path, request: Request) -> dict[str, Any]:
+def open_export(root: Path, request: Request) -> tuple[dict[str, Any], Tree, Export]:
+    """The data set's settings so far, its files, and what its format's reader finds in them."""
+    dataset = _locate(root, request)
+    tree = Tree(dataset["data_root"], dataset.get("photos"), dataset.get("labels"), chosen=bool(request.format))
+    dataset["format"], export = read_export(tree, request.format)
+    return dataset, tree, export
+
+
+def _locate(root: Path, request: Request) -> dict[str, Any]:
     """The data set's first settings. A folder within the root is given from there, so that the two can move."""
     folders = {
         key: os.path.abspath(os.path.expanduser(path))

@@ -16,9 +16,8 @@ from tqdm import tqdm
 
 from mmseg_tapadl.benchmarks.iou import confusion, counts_of, pixel_accuracy
 from mmseg_tapadl.config import scope_of
-from mmseg_tapadl.datasets.configure import dataset_to_score
 from mmseg_tapadl.datasets.labels import load_label
-from mmseg_tapadl.datasets.samples import Samples
+from mmseg_tapadl.datasets.samples import samples_of
 from mmseg_tapadl.datasets.similarity import thumbnail
 from mmseg_tapadl.description import digest
 from mmseg_tapadl.files import atomic_write
@@ -46,7 +45,7 @@ class Pair:
     def reference(self, pixels: np.ndarray, name: str) -> np.ndarray:
         if self._labeller is None:
             return np.ascontiguousarray(self.own(pixels[:, ::-1], name)[:, ::-1])
-        return self._labeller.table.numpy().astype(np.uint8)[_segment(self._labeller.teacher, pixels, name)]
+        return self._labeller.translate(_segment(self._labeller.teacher, pixels, name))
 
     def counts(self, mask: np.ndarray, truth: np.ndarray, name: str) -> np.ndarray:
         """(3, classes), as `counts_of` gives them."""
@@ -108,7 +107,7 @@ def on_validation(pair: Pair, folder: Path) -> dict[str, np.ndarray]:
     if not cfg or not cfg.get("val_dataloader"):
         return {}
     with scope_of(cfg):
-        samples = Samples(dataset_to_score(dict(test_dataloader=cfg.val_dataloader)), _VALIDATION_IMAGES)
+        samples = samples_of(cfg.val_dataloader, _VALIDATION_IMAGES)
     pair.model.check_data(samples)
     path = folder / f"validation_{digest([samples.photos_hash, samples.labels_hash])[:16]}.npz"
     if not path.exists():
