@@ -42,7 +42,7 @@ class Attack:
         if self.steps is not None and (not isinstance(self.steps, int) or self.steps < 1):
             raise InputError(f"`steps` must be a whole number of at least 1, not {self.steps!r}.")
         if self._is_sea and (self.norm != "linf" or self.step_size is not None or not self.random_start):
-            raise InputError("SEA works under the norm linf, and chooses its own start and step size.")
+            raise InputError("SEA supports only the linf norm, and takes no start or step size. Drop those.")
 
     @property
     def passes(self) -> int:

@@ -173,7 +173,9 @@ class Result:
         every = labelled({**self.scores, **self.secondary})
         tables = (key for key, value in self.details.items() if isinstance(value, dict | list))
         if taken := every.keys() & {*ENTRY_TYPES, *tables}:
-            raise InputError(f"`{min(taken)}` is taken in results.json. Give the benchmark's score another name.")
+            raise InputError(
+                f"`{min(taken)}` is a reserved key in results.json. Give the benchmark's score another name."
+            )
         named = {key: score for key, score in every.items() if key in self.scores or len(score.values) > 1}
 
         def store(name: str, score: Score, axis: str) -> str | float:

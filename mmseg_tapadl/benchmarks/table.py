@@ -52,7 +52,9 @@ def register(name: str, task: str = "segmentation") -> Callable[[Kind], Kind]:
 
     def add(kind: Kind) -> Kind:
         if taken := declared(kind.Options).keys() & _TAKEN.split():
-            raise InputError(f"`{min(taken)}` is taken by `mmseg-tapadl test`. Rename that option of {kind.__name__}.")
+            raise InputError(
+                f"`{min(taken)}` is already a flag of `mmseg-tapadl test`. Rename that option of {kind.__name__}."
+            )
         source_hash(kind)  # which reads the source now, while the file still holds the code that runs
         BENCHMARKS[task][name] = partial(kind)
         return kind

@@ -81,7 +81,7 @@ def _check_loss(key: str, head: Mapping[str, Any], loss: Mapping[str, Any]) -> N
     channels, kind = head.get("out_channels") or head["num_classes"], type_name(loss)
     if channels == 1:
         if head["num_classes"] > 2:
-            raise InputError(f"`{key}.out_channels` is 1, which serves two classes, not {head['num_classes']}.")
+            raise InputError(f"`{key}.out_channels` is 1, which works for two classes only, not {head['num_classes']}.")
         softmax = {
             "CrossEntropyLoss": not loss.get("use_sigmoid"),
             "LovaszLoss": loss.get("loss_type") != "binary",

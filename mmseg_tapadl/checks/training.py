@@ -25,7 +25,7 @@ def check_training(config: Mapping[str, Any], name: str, processes: int | None) 
     saving = (config.get("default_hooks") or {}).get("checkpoint") or {}
     if not in_epochs and saving.get("by_epoch", True) and saving.get("interval", -1) > 0:
         raise InputError(
-            "This run counts steps, so it would never save. Set `default_hooks.checkpoint.by_epoch=False`."
+            "This run is iteration-based, so it would never save. Set `default_hooks.checkpoint.by_epoch=False`."
         )
     hooks = [type_name(hook) for _, hook in blocks(config.get("custom_hooks"))]
     if config.get("ema") is not None and "EMAHook" in hooks:
@@ -50,7 +50,7 @@ def check_total_batch(config: Mapping[str, Any], processes: int) -> None:
     if wanted not in (None, real):
         raise InputError(
             f"`total_batch` is {wanted}, but this run's would be {real}, on {processes} process(es). Change their "
-            "number, `train_dataloader.batch_size` or `optim_wrapper.accumulative_counts`, or set `total_batch` anew."
+            "number, `train_dataloader.batch_size` or `optim_wrapper.accumulative_counts`, or change `total_batch`."
         )
 
 
@@ -61,7 +61,7 @@ def _check_schedule(config: Mapping[str, Any], in_epochs: bool) -> None:
     for key, entry in entries:
         kind, by_epoch = type_name(entry), entry.get("by_epoch", True)
         if by_epoch and not in_epochs and not entry.get("convert_to_iter_based") and "Plateau" not in kind:
-            raise InputError(f"This run counts steps, so `{key}` would never act. Set `{key}.by_epoch=False`.")
+            raise InputError(f"This run is iteration-based, so `{key}` would never act. Set `{key}.by_epoch=False`.")
         to_zero = (
             kind in ("PolyLR", "CosineAnnealingLR") and not entry.get("eta_min") and not entry.get("eta_min_ratio")
         )

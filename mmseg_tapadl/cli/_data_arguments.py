@@ -31,7 +31,7 @@ def add_corruptions(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument("--corruptions", nargs="+", metavar="NAME", help="use only these corruptions, such as fog snow")
     group.add_argument(
-        "--severities", nargs="+", type=int, metavar="1-5", help="use only these corruptions, such as fog snow"
+        "--severities", nargs="+", type=int, metavar="1-5", help="use only these severities, from 1 to 5"
     )
     group.add_argument("--seed", type=int, help="the random seed (default: 0)")
     group.add_argument(

@@ -74,7 +74,7 @@ def run(args: argparse.Namespace) -> None:
     names = [f"{name} ({n})" if names.count(name) > 1 else name for n, name in enumerate(names, 1)]
     subjects = [Subject(name, model, args.block) for name, model in zip(names, models, strict=True)]
     if len({subject.classifier for subject in subjects}) > 1:
-        raise InputError("A classifier and a segmentor see different pixels. Analyse them in two commands.")
+        raise InputError("A classifier and a segmentor need different data. Analyse them in two commands.")
     cfg = subjects[0].cfg
     with scope_of(cfg):
         if args.photos:

@@ -49,10 +49,12 @@ def run(args: argparse.Namespace) -> None:
         cfg = load_config(args.config, args.cfg_options)
         steps = cfg.get("model", {}).get("data_preprocessor", {}).get("batch_augments")
         if not steps or is_classification(cfg):
-            raise InputError(f"{args.config} is no segmentor with `model.data_preprocessor.batch_augments`.")
+            raise InputError(
+                f"{args.config} is not a segmentor's config with `model.data_preprocessor.batch_augments`."
+            )
         rows = {Path(args.config).stem: build_augmentations(steps)}
     elif args.cfg_options:
-        raise InputError("--cfg-options changes a config. Add --config.")
+        raise InputError("--cfg-options needs a config to change. Add --config.")
     files = find_photos(args.photos, "PATH")
     chosen = [files[index] for index in evenly_spaced(len(files), args.max_images)]
     work = {

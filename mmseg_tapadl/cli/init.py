@@ -18,7 +18,7 @@ from mmseg_tapadl.workflows.init.adding import plan_addition
 from mmseg_tapadl.workflows.init.config_text import addition_text, config_text
 from mmseg_tapadl.workflows.init.distillation import plan_distillation
 from mmseg_tapadl.workflows.init.exported import plan_export
-from mmseg_tapadl.workflows.init.models import MODELS, choose_model
+from mmseg_tapadl.workflows.init.models import choose_model
 from mmseg_tapadl.workflows.init.plan import Plan, Request
 from mmseg_tapadl.workflows.init.published import PUBLISHED, find_published, plan_published
 
@@ -27,9 +27,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", metavar="DATA", help="the folder into which the export was unpacked")
     parser.add_argument("--out", required=True, metavar="FILE.py", help="the config to write")
     parser.add_argument("--overwrite", "--force", action="store_true", help="replace that file if it exists")
-    models = " ".join(f"{name}: {model.about}" for name, model in MODELS.items())
-    models += " timm:NAME: any encoder of timm. mmseg::CONFIG: the network of any config of MMSegmentation."
-    parser.add_argument("--model", help=f"{models} (default: dinov2)")
+    parser.add_argument(
+        "--model",
+        help="the network: fast (real-time MobileNetV3), teacher (a finer DINOv2, for distillation), dinov2, "
+        "dinov2-base, nano (tiny, trained from scratch on a CPU), fan (the paper's, whose weights are non-commercial), "
+        "timm:NAME (any timm encoder) or mmseg::CONFIG (any MMSegmentation network) (default: dinov2)",
+    )
     parser.add_argument(
         "--add-to",
         metavar="CONFIG",
@@ -124,7 +127,7 @@ def _new_config(args: argparse.Namespace, root: Path, request: Request) -> tuple
 def _addition(args: argparse.Namespace, root: Path, request: Request) -> tuple[Plan, str]:
     if args.model or args.teacher or args.footage or args.format in PUBLISHED:
         raise InputError(
-            "--add-to joins an export to a config as it is. Drop --model, --teacher, --footage and --format."
+            "--add-to keeps the model of the config that it inherits. Drop --model, --teacher, --footage and --format."
         )
     cfg = load_config(args.add_to)
     if Path(cfg.filename).resolve() == Path(args.out).expanduser().resolve():

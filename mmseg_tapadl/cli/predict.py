@@ -48,7 +48,7 @@ def run(args: argparse.Namespace) -> None:
         corruption = dict(_DEFAULTS | given, corruption=args.corruption)
         check_set(args.corruption, corruption["severity"])
     elif given:
-        raise InputError(f"--{next(iter(given)).replace('_', '-')} has no effect without --corruption. Add that.")
+        raise InputError(f"--{next(iter(given)).replace('_', '-')} has no effect without --corruption. Add that flag.")
     model = load_named(args, init_distributed("none"))
     model.bit_depth = args.bit_depth or model.bit_depth
     count, skipped = predict(model, args.input, args.out, corruption, args.confidence, args.overwrite, args.every)

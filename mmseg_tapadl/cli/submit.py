@@ -53,7 +53,7 @@ def run(args: argparse.Namespace) -> None:
         if samples.unofficial and not args.trial:
             raise InputError(
                 f"The server would refuse this zip, as {samples.root} is not the official test set: "
-                f"{samples.unofficial}. Correct --data-root, or add --trial to write it all the same."
+                f"{samples.unofficial}. Correct --data-root, or add --trial to write it anyway."
             )
         write_submission(model, samples, path, usable_workers(2) if args.workers is None else args.workers)
     if dist.is_main_process():

@@ -45,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     if args.format and not args.pick:
-        raise InputError("--format is that of the frames of --pick. Add that.")
+        raise InputError("--format applies only to the frames that --pick writes. Add --pick.")
     named = next(several_models([args.model, *args.footage]))
     footage = args.footage[bool(named["config"]) :]
     if not footage:

@@ -75,7 +75,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     printing, prefix = args.print_commands is not None, args.print_commands or args.run_with or ""
     if args.launcher and not prefix:
-        raise InputError("--launcher says how a PREFIX starts processes. Give one to --run-with or --print-commands.")
+        raise InputError("--launcher needs a command such as torchrun or srun, in --run-with or --print-commands.")
     with _stdout_kept_clear():
         sweep = read_sweep(args.sweep, _arms(args.arm), args.seeds, args.benchmarks, args.cfg_options, args.baseline)
         work_dir = Path(args.work_dir or Path("work_dirs", Path(args.sweep).stem)).absolute()

@@ -3,13 +3,13 @@
 import argparse
 import os
 import shlex
-from pathlib import Path
 
 from mmengine.dist import is_main_process
 
 from mmseg_tapadl.cli._arguments import add_config, add_launcher
 from mmseg_tapadl.config import load_config
 from mmseg_tapadl.engine import train
+from mmseg_tapadl.engine.folder import config_in_work_folder
 from mmseg_tapadl.errors import InputError
 
 
@@ -32,27 +32,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    cfg = load_config(args.config, args.cfg_options)
+    cfg.work_dir = args.work_dir or cfg.get("work_dir")
     try:
         checkpoint = train(
-            args.config,
-            args.work_dir,
+            cfg,
             data_root=args.data_root,
             resume=args.resume,
             amp=args.amp,
             accept_changes=args.accept_changes,
-            options=args.cfg_options,
             launcher=args.launcher,
         )
     except KeyboardInterrupt as error:  # an exit status of 130 would claim that a checkpoint was saved
         raise InputError("Interrupted, and nothing was saved at this stop. Earlier checkpoints are intact.") from error
     if checkpoint and is_main_process():
-        folder = checkpoint.parent  # whose copy of the config names the data, as the checkpoint does not
-        config = folder / Path(load_config(args.config).filename).with_suffix(".py").name
-        command = [
-            "mmseg-tapadl",
-            "test",
-            *map(os.path.relpath, (config, folder)),
-            "--work-dir",
-            os.path.relpath(folder),
-        ]
+        config = config_in_work_folder(cfg)  # which names the data, as the checkpoint does not
+        model = checkpoint.parent if checkpoint.parent.samefile(config.parent) else checkpoint
+        config_path, model_path, folder = map(os.path.relpath, (config, model, config.parent))
+        command = ["mmseg-tapadl", "test", config_path, model_path, "--work-dir", folder]
         print(f"Training has finished. To score the model, run:\n  {shlex.join(command)}")

@@ -93,7 +93,7 @@ class CheckedDataset(BaseSegDataset):
         name = type(self).__name__
         for key in ("data_prefix", "ann_file", "img_suffix", "seg_map_suffix"):
             if key in kwargs:
-                raise InputError(f"{name} finds its own files. Remove `{key}` from the config, and set `split`.")
+                raise InputError(f"{name} finds its files by itself. Remove `{key}` from the config, and set `split`.")
         count = count_classes(self._load_metainfo(kwargs.get("metainfo")), name)
         self.split, self.labelled, self.reading = split, labelled, Reading.take(kwargs)
         self.left_out: dict[str, str] = {}

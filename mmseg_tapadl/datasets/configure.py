@@ -100,7 +100,7 @@ def set_root(dataset: dict, root: str | Path) -> None:
     prefixes = dataset.get("data_prefix") or dataset.get("split") or {}
     for prefix in prefixes.values() if isinstance(prefixes, dict) else [prefixes]:
         if os.path.isabs(prefix):
-            raise InputError(f"--data-root cannot apply, as `data_prefix` holds the whole path {prefix}. Change that.")
+            raise InputError(f"--data-root cannot apply, as `data_prefix` holds the absolute path {prefix}. Edit it.")
     dataset["data_root"] = str(root)
 
 

@@ -54,7 +54,7 @@ def eight_bits(pixels: np.ndarray, name: str | Path, bit_depth: int | None = Non
         raise InputError(f"{name} holds values from {pixels.min()} to {brightest}, which do not fit {depth} bits.")
     if bit_depth is None and 0 < brightest < 2**14:
         raise InputError(
-            f"{name} has 16 bits a value, but none is above {brightest}, so it would be nearly black. Say how many "
+            f"{name} is a 16-bit image, but no value is above {brightest}, so it would be nearly black. Say how many "
             "bits hold data: `bit_depth=12`, for example, in the data set's config or in `segment`, or --bit-depth 12 "
             "for `predict`. Give 16 if the image really is that dark."
         )

@@ -63,7 +63,7 @@ class Numbers(LabelSource):
                 "For colour masks with a labelmap.txt, write the config with `mmseg-tapadl init`."
             )
         if image.mode.endswith("A") and np.ptp(values[..., -1]) and not np.ptp(values[..., 0]):
-            raise InputError(f"{path} holds its mask as transparency alone. Save the class numbers as grey levels.")
+            raise InputError(f"{path} holds its mask only in the alpha channel. Save the class numbers as grey levels.")
         return np.ascontiguousarray(values[..., 0])
 
     def identity(self, path: str | Path) -> str:

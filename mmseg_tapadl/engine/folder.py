@@ -96,7 +96,7 @@ def require_room_for_config(cfg: Config) -> None:
     """
     if (place := _config_copy(cfg)) and place.is_file() and not re.search(rb"^launcher ?=", place.read_bytes(), re.M):
         raise InputError(
-            f"{place} is in the way: the config as it ran is saved under that name, and no training wrote this file. "
+            f"{place} would be overwritten: training saves a copy of its config under that name. "
             "Move it, or choose another --work-dir."
         )
 
@@ -108,8 +108,15 @@ def write_config(cfg: Config) -> None:
             path.write_text(cfg.pretty_text, encoding="utf-8")
 
 
+def work_folder(cfg: Config) -> Path:
+    return Path(cfg.get("work_dir") or Path("work_dirs", Path(cfg.filename or "run").stem))
+
+
+def config_in_work_folder(cfg: Config) -> Path:
+    return work_folder(cfg) / Path(cfg.filename or "config").with_suffix(".py").name
+
+
 def _config_copy(cfg: Config) -> Path | None:
     """The path of the config's copy in the work folder, or None where the config itself lies there."""
-    source = Path(cfg.filename or "config.py")
-    place = Path(cfg.work_dir, source.with_suffix(".py").name)
-    return None if cfg.filename and place.resolve() == source.resolve() else place
+    place = config_in_work_folder(cfg)
+    return None if cfg.filename and place.resolve() == Path(cfg.filename).resolve() else place

@@ -79,7 +79,7 @@ def _replay_schedule(runner: Runner) -> None:
     """Bring fresh schedulers to where a run would be that had had the new settings from its start."""
     schedulers = runner.param_schedulers or []
     if any(getattr(each, "need_val_args", False) for each in schedulers):
-        raise ValueError("A schedule that follows the validation scores cannot be worked out for other settings.")
+        raise ValueError("A scheduler such as ReduceOnPlateau cannot be resumed with changed settings.")
     by_step, by_epoch = ([each for each in schedulers if each.by_epoch == kind] for kind in (False, True))
     in_epochs = not isinstance(runner.train_loop, IterBasedTrainLoop)
     runner.logger.info(f"Working out the learning rate of step {runner.iter + 1} under the new settings")

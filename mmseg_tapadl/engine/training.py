@@ -25,7 +25,7 @@ from mmseg_tapadl.devices import tf32
 from mmseg_tapadl.engine.diagnosis import wrong_setting
 from mmseg_tapadl.engine.distributed import init_distributed, reporting_lost_ranks
 from mmseg_tapadl.engine.ema import warm_up_averages
-from mmseg_tapadl.engine.folder import require_room_for_config
+from mmseg_tapadl.engine.folder import require_room_for_config, work_folder
 from mmseg_tapadl.engine.guard import GuardHook
 from mmseg_tapadl.engine.logs import ProgressHook
 from mmseg_tapadl.engine.replay import ReplayHook
@@ -118,7 +118,7 @@ def _train(cfg: Config, accept_changes: bool) -> Path | None:
 def _complete(cfg: Config) -> None:
     """Add the defaults that the stock training scripts add."""
     name = Path(cfg.filename or "run").stem
-    cfg.work_dir = str(cfg.get("work_dir") or Path("work_dirs", name))
+    cfg.work_dir = str(work_folder(cfg))
     if repeat := next(_runs):  # MMEngine keeps loggers by name and second, which two runs in one process can share
         cfg.experiment_name = f"{cfg.get('experiment_name') or name}_{repeat}"
     for split in ("val", "test"):  # the Runner wants all three parts or none

@@ -72,7 +72,7 @@ def score(
     if not sources:
         raise InputError("The list of models is empty.")
     if key == "version":
-        raise InputError("`version` is taken in results.json. Choose another --key.")
+        raise InputError("`version` is a reserved key in results.json. Choose another --key.")
     if key and benchmark == "all":
         raise InputError("--key names one entry, and `--benchmark all` writes several. Drop one of them.")
     cfgs = [each and load_config(each) for each in _one_each(config, len(sources), "config")]
@@ -83,7 +83,7 @@ def score(
         filed.append(found.using(name=own_name or default_folder(found).name))  # under the name of its folder
         own_options.append(own)
     if len({each.segments for each in models}) > 1:
-        raise InputError("A classifier and a segmentor see different pixels. Score them in two commands.")
+        raise InputError("A classifier and a segmentor need different data. Score them in two commands.")
     folders = _work_folders(filed, work_dir, several)
     if several and options.get("show_dir"):
         for own, folder in zip(own_options, _work_folders(filed, options["show_dir"], several), strict=True):
@@ -138,7 +138,7 @@ def evaluate(
     if not isinstance(checkpoint, nn.Module):
         checkpoint = cacheable(load(cfg, checkpoint, device, weights=weights, accept_changes=accept_changes))
     elif weights:
-        raise InputError("`weights` chooses among a checkpoint's, and this model is loaded already.")
+        raise InputError("`weights` applies only to a checkpoint, and this model is already loaded.")
     return score(checkpoint, benchmark, work_dir=work_dir, config=cfg, accept_changes=accept_changes, **keywords)
 
 

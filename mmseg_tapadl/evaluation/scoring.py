@@ -45,7 +45,7 @@ class Scoring:
         self.model, self.benchmark, self.cfg, self.folder, self.overwrite = model, benchmark, cfg, folder, overwrite
         if not model.sees_pixels and (benchmark.changes_images or model.tta or model.amp):
             raise InputError(
-                f"{model.name} holds finished masks, so corruptions, attacks, --tta and --amp cannot apply."
+                f"{model.name} is a folder of masks, so corruptions, attacks, --tta and --amp cannot apply."
             )
         with scope_of(cfg):
             benchmark.check_model(model)

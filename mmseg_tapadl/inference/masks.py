@@ -87,7 +87,7 @@ class Masks(Predictor):
             best = _best([path for path in named if not reasons[path]], info)
             if best[1:] or owners.setdefault(best[0], image) != image:
                 raise InputError(
-                    f"{best[0]} may or may not be the mask of {image}. Give the masks the images' folders."
+                    f"{best[0]} may or may not be the mask of {image}. Give the masks the images' subfolders."
                 )
             self._of_image[info["img_path"]] = best[0]
 

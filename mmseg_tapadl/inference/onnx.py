@@ -119,7 +119,7 @@ class Onnx(Predictor):
     def pipeline(self) -> list:
         if not self._pipelines[self.tta]:
             lacks = "probabilities" if self._gives_masks else "a `tta_pipeline`"
-            raise InputError(f"--tta needs {lacks}, and {self.name} was exported without. Drop --tta.")
+            raise InputError(f"--tta needs {lacks}, and {self.name} was exported with none. Drop --tta.")
         return self._pipelines[self.tta]
 
     @property
@@ -211,7 +211,9 @@ def _from_config(path: Path, stored: dict[str, Any], cfg: Config | None) -> dict
 def _steps(path: Path, pipeline: list | None) -> list:
     """MMEngine would import and call any dotted `type`, so a file may name only the usual steps."""
     if name := other_step(pipeline or ()):
-        raise InputError(f"{path} needs the pipeline step `{name}`, which only its config may name. Give that too.")
+        raise InputError(
+            f"{path} needs the pipeline step `{name}`, which is not run from a file. Name its config in front of it."
+        )
     for step in all_steps(pipeline or ()):
         sizes = {key: tuple(value) for key, value in step.items() if key in _SIZES and isinstance(value, list)}
         step.update(sizes, type=type_name(step))

@@ -27,7 +27,7 @@ def with_temperature(model: Predictor, temperature: float) -> Predictor:
     if not isinstance(temperature, Real) or not 0 < float(temperature) < math.inf:
         raise InputError(f"A temperature must be a number above 0, not {temperature!r}.")
     if temperature != 1 and not (model.has_confidence and model.segments):
-        raise InputError(f"A temperature is for segmentors that give probabilities, and {model.name} is none.")
+        raise InputError(f"A temperature is for segmentors that give probabilities, and {model.name} does not.")
     return model.using(fits={mode: dict(temperature=float(temperature)) for mode in ("plain", "tta")})
 
 

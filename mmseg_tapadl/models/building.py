@@ -49,7 +49,7 @@ def load_model(
     wanted = weights or cfg.get("weights") or "plain"
     check_choice("weights", wanted, SETS)
     if weights and weights not in sets_of(content):
-        raise InputError(f"{checkpoint} holds no {weights} weights. Leave the choice out to use those that it has.")
+        raise InputError(f"{checkpoint} holds no {weights} weights. Drop --weights to use those that it has.")
     model = build_model(cfg)
     model.record = load_content(model, content, checkpoint, training=False, ema=wanted == "averaged")
     if not accept_changes:

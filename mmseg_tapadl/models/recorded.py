@@ -82,12 +82,14 @@ def config_of(record: ModelRecord, source: str | Path) -> Config:
     scope = settings.setdefault("default_scope", "mmseg")
     for key, block in _components(settings):
         if ":" in str(block.get("model_name", "")) or not {scope, block.get("_scope_", scope)} <= {*_SCOPES}:
-            raise InputError(f"`{key or 'default_scope'}` in {source} points outside the file. Name its config.")
+            raise InputError(
+                f"`{key or 'default_scope'}` in {source} names another file or module. Name the model's config too."
+            )
         if "type" in block:
             member = registered(str(block["type"]), block.get("_scope_", scope))
             if member is None or _NOT_INERT.search(f"{plain(member)} {block['type']}"):
                 raise InputError(
-                    f"{source} needs {block['type']} for `{key}`, which a checkpoint alone cannot ask for. "
+                    f"{source} needs {block['type']} for `{key}`, and a checkpoint is not allowed to import code. "
                     "Name the config that it was trained with, of which its training folder holds a copy. "
                     "In Python, importing a class of your own first will do."
                 )

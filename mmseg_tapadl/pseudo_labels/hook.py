@@ -63,7 +63,7 @@ class TeacherHook(Hook):
         allow_test_photos: bool = False,
     ) -> None:
         if (photos is None) == (split is None):
-            raise InputError("`unlabelled` needs `photos`, such as a folder, or else `split`, and not both.")
+            raise InputError("`unlabelled` needs `photos` (images, videos or folders) or `split`, and not both.")
         self.augment = teacher == AVERAGE if augment is None else bool(augment)
         self.threshold = (0.9 if teacher == AVERAGE else 0) if threshold is None else threshold
         self.begin = (0.25 if teacher == AVERAGE else 0) if begin is None else begin

@@ -96,12 +96,14 @@ def test_best_checkpoint_survives_a_resume_and_a_move(streets, tmp_path, monkeyp
     assert load(second / "best_mIoU_iter_5.pth")["meta"]["best"].items() >= {"metric": "mIoU", "score": 40}.items()
 
 
-def test_checkpoint_hook_settings_apply(streets, tmp_path):
+def test_checkpoint_hook_settings_apply(streets, tmp_path, capsys):
     settings = dict(out_dir=tmp_path / "out", filename_tmpl="'step{:03d}.pt'", save_best=None, max_keep_ckpts=1)
     options = [f"default_hooks.checkpoint.{key}={value}" for key, value in settings.items()]
     assert train(SEGMENTOR, streets, tmp_path / "run", options=options, what="crash", step=4) == "crashed"
     assert train(SEGMENTOR, streets, tmp_path / "run", "--resume", options=options) == 0
     assert [path.name for path in (tmp_path / "out/run").glob("*.pt")] == ["step008.pt"]
+    config, checkpoint, _, folder = map(Path, capsys.readouterr().out.split()[-4:])  # of the suggested command
+    assert config.is_file() and checkpoint.name == "step008.pt" and folder.samefile(tmp_path / "run")
     assert [line["step"] for line in scalars(tmp_path / "run") if "lr" in line] == [1, 2, 3, 3, 4, 5, 6, 7, 8]
 
 

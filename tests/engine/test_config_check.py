@@ -171,7 +171,7 @@ def test_classifier_needs_an_output_for_each_class_folder(classes, tmp_path):
 
 def test_users_file_with_the_name_of_the_config_stays(streets, tmp_path):
     (own := tmp_path / SEGMENTOR.name).write_text("mine = 1\n")
-    assert f"{own} is in the way" in train(SEGMENTOR, streets, tmp_path)
+    assert f"{own} would be overwritten" in train(SEGMENTOR, streets, tmp_path)
     assert own.read_text() == "mine = 1\n"
 
 

@@ -96,7 +96,7 @@ def test_the_worst_case_of_a_few_images_is_the_best_of_all_choices():
 def test_a_model_without_a_gradient_gets_no_score(model, city, tmp_path):
     main(["export", *model, str(tmp_path / "model.onnx")])
     main(["predict", *model, str(city / "leftImg8bit/val"), "--out", str(tmp_path / "masks")])
-    for source, message in ((tmp_path / "model.onnx", "no gradient"), (tmp_path / "masks", "finished masks")):
+    for source, message in ((tmp_path / "model.onnx", "no gradient"), (tmp_path / "masks", "folder of masks")):
         with pytest.raises(InputError, match=message):
             mt.score(source, "adversarial", data_root=city, work_dir=tmp_path / "work")
     with pytest.raises(InputError, match="without logits"):

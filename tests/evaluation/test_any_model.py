@@ -148,7 +148,7 @@ def test_faulty_masks_are_named():
     flags = [config, masks, "--data-root", "own"]
     assert command(*flags)["mIoU"] == 100
     for more in (["--tta"], ["--benchmark", "corruptions"]):
-        with pytest.raises(SystemExit, match="finished masks"):
+        with pytest.raises(SystemExit, match="folder of masks"):
             command(*flags, *more)
     for pixels, message in (
         (np.full(layouts.SIZE, 26, np.uint8), r"0\.png holds the value 26"),

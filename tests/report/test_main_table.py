@@ -131,7 +131,7 @@ def test_a_servers_scores_are_marked():
     [
         (["--baseline", "nobody"], "Choose from a"),
         (["--server-score", "nobody", "test", "1"], "Choose from a"),
-        (["--server-score", "a", "clean", "1"], "names measured results"),
+        (["--server-score", "a", "clean", "1"], "name of a measured result"),
         *((["--server-score", "a", "test", *value], "from 0 to 100") for value in ([], ["nan"], ["63,6"], ["636"])),
     ],
 )

@@ -16,6 +16,7 @@ from torch import nn
 import mmseg_tapadl as mt
 from mmseg_tapadl.cli import main
 from mmseg_tapadl.config import load_config
+from mmseg_tapadl.datasets.configure import leaves
 from mmseg_tapadl.datasets.labels import load_label
 from mmseg_tapadl.datasets.samples import Samples
 from mmseg_tapadl.datasets.video import Video
@@ -212,3 +213,15 @@ def test_added_images_keep_the_validation_images_and_bring_their_condition(data)
     for root, message in ("swapped", "config's own list"), ("leak", "which the config scores"), ("odd", "'tram'"):
         with pytest.raises(InputError, match=message):
             add(root, "night", out="refused.py")
+
+
+def test_added_images_inherit_the_bit_depth(data):
+    for root, seed in (data, 0), (Path("new"), 50):
+        exporters.masks(root, inits.rows(list("abcde"), inits.bands(0, 1, 2), seed=seed), ["road", "car", "sky"])
+        for path in list((root / "images").rglob("*.*")):
+            pixels = np.asarray(Image.open(path).convert("L")).astype(np.uint16) << 4
+            path.unlink()
+            Image.fromarray(pixels).save(path.with_suffix(".png"))
+    inits.init(data, "--bit-depth", "12")
+    add("new", "night")
+    assert [leaf["bit_depth"] for leaf in leaves(load_config("more.py").train_dataloader.dataset)] == [12, 12]

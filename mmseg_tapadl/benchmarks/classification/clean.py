@@ -126,7 +126,7 @@ class Corrupted(CorruptedOnTheFly, Clean):
             self._last = index, Compose(self.steps[: self._cut])(self.state(name, index))
         source, image = self.source(name, index), self._last[1].get("img")
         if not isinstance(image, np.ndarray) or image.dtype != np.uint8 or image.shape[2:] != (3,):
-            raise InputError("Corruptions need an 8-bit colour array after the test pipeline's last resize or crop.")
+            raise InputError("Corruptions need an 8-bit colour image after the test pipeline's last resize or crop.")
         # Files are decoded as BGR, but the archives that MMPretrain keeps in memory, such as CIFAR's, are RGB.
         key, bgr = (source, np.s_[:]) if isinstance(source, str) else (pixel_hash(source), np.s_[::-1])
         image = self.corrupt(name, key, image[..., bgr])[..., bgr]

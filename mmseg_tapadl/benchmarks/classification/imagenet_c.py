@@ -54,7 +54,9 @@ class ImageNetC(WordNetFolders):
     def __init__(self, cfg: Config, options: Options) -> None:
         wanted = choose_sets("imagenet-c", options.corruptions, options.severities)
         if not wanted.keys() & ALEXNET:
-            raise InputError(f"The mean needs one of {', '.join(ALEXNET)}. Add it to --corruptions.")
+            raise InputError(
+                f"The extra corruptions count in no mean, so --corruptions needs one of {', '.join(ALEXNET)}."
+            )
         super().__init__(cfg, options)
         required = bool(options.corruptions or options.severities)
         folders = self.find_each(named_sets(wanted), "<corruption>/<1 to 5>/<WordNet id>/*.JPEG", required)

@@ -111,5 +111,5 @@ def read_video(path: str) -> list[np.ndarray]:
         if len(frames) * frame[..., 0].size > _MAX_PIXELS:
             raise InputError(f"{path} has more than the limit of {_MAX_PIXELS:,} pixels in all its frames. Shorten it.")
     if len(frames) < 2:
-        raise InputError(f"{path} has only one frame, so nothing can flip. Replace it with a whole copy.")
+        raise InputError(f"{path} has only one frame, and the flip rate needs two. Replace it with a whole copy.")
     return frames

@@ -54,7 +54,7 @@ class Corrupted(CorruptedOnTheFly, Segmentation):
         check_choice("--protocol", protocol, (*PROTOCOLS, QUICK))
         self.quick = protocol == QUICK
         if not self.quick and (options.share is not None or options.draw is not None):
-            raise InputError("--share and --draw belong to the quick protocol. Add --protocol quick.")
+            raise InputError("--share and --draw apply only to the quick protocol. Add --protocol quick.")
         self.full_protocol = "paper" if self.quick else protocol
         chosen = choose_sets(self.full_protocol, options.corruptions, options.severities)
         super().__init__(cfg, options, cityscapes_for_acdc(cfg) if avoid_acdc else "")
@@ -76,7 +76,9 @@ class Corrupted(CorruptedOnTheFly, Segmentation):
         for key in CORRUPTION_SETTINGS:
             self.settings[key] = manifest[key] if manifest else None
             if (asked := getattr(self.options, key)) not in (None, self.settings[key]):
-                raise InputError(f"{flag(key)} {asked} cannot change the stored copy {root}. Drop one.")
+                raise InputError(
+                    f"{flag(key)} {asked} differs from how the stored copy {root} was made. Drop it or --stored."
+                )
         self.origin = dict(stored=dict(root=str(root), library=manifest["library"] if manifest else None))
         self.stored = {name: find_stored(root, *pair, self.samples) for name, pair in self.corrupted.items()}
         if not manifest:  # reading a whole copy, some 100 GB, to hash it would double the work

@@ -89,7 +89,7 @@ def _server_columns(models: Sequence[Model], server: ServerScores) -> list[Colum
     columns = []
     for benchmark, scores in server.items():
         if any(run.key == benchmark for model in models for run in model.runs):
-            raise InputError(f"{benchmark} names measured results. Give the server's scores another name.")
+            raise InputError(f"{benchmark} is already the name of a measured result. Give the server's scores another.")
         columns.append(Column(benchmark, "server score"))
         for model in models:
             for value in scores.get(model.label, ()):

@@ -1,6 +1,7 @@
 """Adding newly labelled images to a config. Its own validation and test images stay as they are."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -43,8 +44,9 @@ def plan_addition(root: Path, request: Request, cfg: Config) -> Plan:
         samples_of(loader, labelled=False)
         for loader in (cfg.val_dataloader, cfg.get("test_dataloader") or cfg.val_dataloader)
     )
-    dataset, tree, export = open_export(root, request)
     earlier = next(leaves(cfg.val_dataloader.dataset.to_dict()))
+    request = replace(request, bit_depth=request.bit_depth or earlier.get("bit_depth"))
+    dataset, tree, export = open_export(root, request)
     if any(item.content is None for item in export.items):
         if list(export.classes) != list(earlier.get("listed") or val.classes):
             raise InputError(
@@ -55,8 +57,6 @@ def plan_addition(root: Path, request: Request, cfg: Config) -> Plan:
     else:
         dataset["unlabelled"] = next((name for name in val.classes if name.lower() in BACKGROUNDS), None)
         dataset |= {key: earlier[key] for key in _OF_NAMES if key in earlier}
-    own = dict(overlap=request.overlap, boxes=request.boxes, bit_depth=request.bit_depth)
-    dataset |= {key: value for key, value in own.items() if value is not None}
     infos = infos_of(dataset, val.classes)
     sizes, pixels, _ = count_pixels(infos, len(val.classes), gaps=False)
     plan = Plan(FORMATS[dataset["format"]].TITLE, dataset, val.classes, val.palette, sizes, ("all", "", ""))

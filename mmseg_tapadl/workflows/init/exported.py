@@ -25,7 +25,6 @@ from mmseg_tapadl.workflows.init.splits import choose_splits
 
 def plan_export(root: Path, request: Request) -> Plan:
     dataset, tree, export = open_export(root, request)
-    _apply_flags(dataset, request, export.has_gaps)
     if request.drop_shared and export.shared:
         dataset["drop_shared"] = True
     classes = choose_classes(export, dataset, request)
@@ -43,7 +42,7 @@ def plan_export(root: Path, request: Request) -> Plan:
         pixels = settle_gaps(plan, pixels, thin, request)
     if np.count_nonzero(pixels[:, :-1].sum(0)) < 2:
         raise InputError(
-            f"The labels in {root} show fewer than two classes, so there is nothing to tell apart. "
+            f"The labels in {root} show fewer than two classes, and training needs at least two. "
             "Check the export, and --ignore and --unlabelled."
         )
     names = [item.name for item in export.items]
@@ -59,10 +58,11 @@ def plan_export(root: Path, request: Request) -> Plan:
 
 
 def open_export(root: Path, request: Request) -> tuple[dict[str, Any], Tree, Export]:
-    """The data set's settings so far, its files, and what its format's reader finds in them."""
+    """The data set's settings from the flags, its files, and what its format's reader finds in them."""
     dataset = _locate(root, request)
     tree = Tree(dataset["data_root"], dataset.get("photos"), dataset.get("labels"), chosen=bool(request.format))
     dataset["format"], export = read_export(tree, request.format)
+    _apply_flags(dataset, request, export.has_gaps)
     return dataset, tree, export
 
 
@@ -100,7 +100,7 @@ def _add_conditions(
             plan.findings.append(f"{name} is scored only by `test`, since no validation image has it.")
         elif request.conditions:
             anew = f", or delete {request.record}" * plan.keeps_record
-            raise InputError(f"No validation image has the condition {name}. Label more, or leave it out{anew}.")
+            raise InputError(f"No validation image has the condition {name}. Label more, or drop that condition{anew}.")
         else:
             del patterns[name]
             plan.findings.append(f"{name} is not scored as a condition, since no validation image has it.")

@@ -199,7 +199,7 @@ def _read_arm(name: str, overrides: dict, given: dict, source: Config, options: 
 
 def _merged(what: str, config: Any, source: Config, layers: list[dict[str, Any]], earlier: Collection[str]) -> Config:
     if not isinstance(config, str):
-        raise InputError(f"{what} has no config. Set `config` in the sweep's definition.")
+        raise InputError(f"{what} has no config. Set `config` in the sweep file.")
     folder = Path(source.filename).parent
     cfg = load_config(folder / config if (folder / config).is_file() else config)
     if config != source.filename:  # a module may also lie beside the definition
