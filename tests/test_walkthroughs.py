@@ -172,3 +172,12 @@ def test_the_maps_have_a_gradient():
     names = {}
     exec(blocks("reference/plugins.md")[-1][2], names)
     assert names["model"].blocks[0].attn.qkv.weight.grad.any()
+
+
+def test_a_training_folder_alone_is_scored_on_the_default_folder_of_its_street_set(elsewhere):
+    streets()
+    options = {"train_cfg.max_iters": 1, "train_dataloader.batch_size": 2, "param_scheduler": None, "val_cfg": None}
+    mt.train("fan_nano_tapadl_cityscapes", "work", options=options)
+    main(["test", "work", "--benchmark", "cityscapes-c", *FEW_SETS.split()])
+    (entry,) = read_result("work").values()
+    assert entry["dataset"]["root"].endswith("/cityscapes") and entry["dataset"]["images"] == 2

@@ -15,7 +15,7 @@ from mmseg_tapadl.datasets.cifar import find_cifar
 from mmseg_tapadl.datasets.classification import check_same_classes, read_class_folders
 from mmseg_tapadl.datasets.conditions import places
 from mmseg_tapadl.datasets.images import IGNORE
-from mmseg_tapadl.datasets.table import dataset_config, layout_of
+from mmseg_tapadl.datasets.table import STREET_SETS, dataset_config, layout_of
 from mmseg_tapadl.datasets.transforms import loads_local_labels
 from mmseg_tapadl.errors import InputError
 
@@ -67,6 +67,8 @@ def dataset_to_score(cfg: Config, root: str | Path | None = None, split: str | N
     dataset = copy.deepcopy(loader["dataset"])
     for leaf in leaves(dataset):
         read_download(leaf)
+        if "data_root" not in leaf and (name := layout_of(leaf)) in STREET_SETS:  # a checkpoint keeps no folders
+            leaf["data_root"] = dataset_config(str(name))["data_root"]
     if kind:
         dataset = as_street_scenes(dataset, kind)
     roots = list(dict.fromkeys(map(_root_of, leaves(dataset))))

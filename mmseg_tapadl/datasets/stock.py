@@ -45,7 +45,7 @@ def build(leaf: Mapping[str, Any], labelled: bool = True) -> BaseSegDataset:
     if not issubclass(_class_of(leaf.get("type")), CheckedDataset):
         settings.update(type="mmseg.read_stock", stock=leaf.get("type"))
     elif "data_root" not in leaf:
-        raise InputError("The data set has no `data_root`, and a checkpoint keeps none. Name it with --data-root.")
+        raise InputError("A checkpoint does not say where its data is. Name its config too, or give --data-root.")
     with naming_mistakes(f"The data set {type_name(leaf)}"):
         return DATASETS.build(settings)
 
