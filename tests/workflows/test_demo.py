@@ -62,7 +62,7 @@ def test_the_training_folder_alone_names_the_model_in_every_command(demo, tmp_pa
     main(["attention", work, *pair, "--photos", "a.png", "--no-masks", "--out", "out"])
     alone, paired = json.loads((tmp_path / "out/attention.json").read_bytes())["table"]["rows"]
     assert (alone[0], paired[0]) == ("run_2_steps", "a") and alone[1:] == paired[1:]
-    with pytest.raises(SystemExit, match="data/cityscapes does not exist"):
+    with pytest.raises(SystemExit, match="data/cityscapes is not a folder"):
         main(["attention", work])
     root = layouts.cityscapes(tmp_path / "data", dict(test=1))
     main(["submit", work, "--benchmark", "cityscapes", "--data-root", str(root), "--trial", "--workers", "0"])
