@@ -1,6 +1,10 @@
 # The fast model against the peer, at equal steps, batch and crop. docs/results.md gives the commands.
 _base_ = ["../../configs/sweeps/sweep_camvid_dinov2.py"]
-overrides = {"train_cfg.max_iters": 1000}
+overrides = {
+    "train_cfg.max_iters": 4000,
+    "optim_wrapper.optimizer.foreach": None,
+    "optim_wrapper.optimizer.fused": True,  # the same update, in a fifth less time for a step on a CPU
+}
 arms = {
     "_delete_": True,
     "peer": {"config": "peer_camvid.py"},

@@ -3,10 +3,12 @@
 from pathlib import Path
 
 import pytest
+import torch
 
 import mmseg_tapadl as mt
 from mmseg_tapadl.config import load_config
 from mmseg_tapadl.errors import InputError
+from mmseg_tapadl.models.backbones import TimmEncoder
 from tests import exporters, layouts
 from tests.engine import runs
 from tests.workflows.inits import init, view
@@ -80,3 +82,11 @@ def test_init_writes_the_recipe_that_was_measured(model, name, data):
     for key in ("model", "optim_wrapper", "param_scheduler", "train_cfg", "train_pipeline", "test_pipeline"):
         assert written[key] == shipped[key], key
     assert written.train_dataloader.batch_size == shipped.train_dataloader.batch_size
+
+
+@pytest.mark.parametrize("norm_eval", [False, True])
+def test_the_fast_encoder_can_keep_its_batch_statistics(norm_eval):
+    encoder = TimmEncoder("mobilenetv3_small_050", pretrained=False, norm_eval=norm_eval).train()
+    encoder(torch.rand(2, 3, 32, 32))[-1].sum().backward()
+    norm = encoder.timm_model.bn1
+    assert norm.num_batches_tracked == (0 if norm_eval else 1) and norm.weight.grad is not None

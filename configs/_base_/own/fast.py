@@ -1,5 +1,6 @@
 # `init --model fast`: the real-time model, on the recipe that docs/results.md measures.
 _base_ = ["../models/fast.py", "../datasets/cityscapes.py", "../schedules/adamw_3k.py", "../default_runtime.py"]
+model = dict(backbone=dict(norm_eval=True))
 train_pipeline = _base_.train_pipeline
 train_pipeline[2].update(ratio_range=(0.75, 1.5))
 train_pipeline[3].update(type="ClassUniformCrop")

@@ -6,6 +6,7 @@ import torch
 from mmseg.models import TIMMBackbone
 from mmseg.registry import MODELS
 from torch import Tensor
+from torch.nn.modules.batchnorm import _BatchNorm
 
 
 @MODELS.register_module()
@@ -13,11 +14,22 @@ class TimmEncoder(TIMMBackbone):
     """MMSegmentation's `TIMMBackbone`, whose maps are [B, C, H, W] also for a network that puts its channels last.
 
     It computes in channels-last memory, in which depthwise convolutions train almost twice as fast on a CPU.
+
+    Args:
+        norm_eval: keep BatchNorm's pretrained statistics in training, since those of a small batch are noisy.
     """
 
-    def __init__(self, model_name: str, **kwargs: Any) -> None:
+    def __init__(self, model_name: str, norm_eval: bool = False, **kwargs: Any) -> None:
         super().__init__(model_name, **kwargs)
+        self.norm_eval = norm_eval
         self.channels_last = getattr(self.timm_model, "output_fmt", "NCHW") == "NHWC"
+
+    def train(self, mode: bool = True) -> "TimmEncoder":
+        super().train(mode)
+        for module in self.modules() if self.norm_eval else ():
+            if isinstance(module, _BatchNorm):
+                module.eval()
+        return self
 
     def forward(self, x: Tensor) -> list[Tensor]:
         maps = super().forward(x.contiguous(memory_format=torch.channels_last))
