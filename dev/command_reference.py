@@ -37,6 +37,7 @@ def _rows(parser: argparse.ArgumentParser) -> Iterator[tuple[str, str]]:
         choices = ", ".join(map(str, action.choices or ()))
         value = action.metavar or (f"{{{choices}}}" if choices else action.dest.upper())
         value = "" if action.nargs == 0 else value if isinstance(value, str) else " ".join(value)
+        value = f"[{value}]" if action.nargs == "?" else value
         words = [*action.option_strings[:1], value, "..." * (action.nargs in ("+", "*"))]
         yield " ".join(filter(None, words)), (action.help or "") % dict(default=action.default, choices=choices)
 

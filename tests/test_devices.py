@@ -94,7 +94,7 @@ def test_tf32_covers_products_and_convolutions_and_is_stated(card, monkeypatch):
         with devices.tf32(True):
             assert torch.backends.cuda.matmul.allow_tf32
             line = backends.summary(TokenAwarePooling(4), GPU, processes=8)
-            assert line == "8 × Card, precision tf32, attention back end triton for TAP and ADL"
+            assert line == "8 × Card, precision tf32, TAP and ADL back end: triton"
             assert devices.precision(torch.device("cpu")) == "float32"
             assert devices.precision(GPU, torch.bfloat16) == "bfloat16"
         assert not torch.backends.cudnn.allow_tf32

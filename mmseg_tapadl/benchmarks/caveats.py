@@ -106,7 +106,7 @@ CAVEATS = (
         "trained on similar corruptions",
         "Training resembled these groups of corruptions, so they are not unseen: {}.",
     ),
-    Caveat(_adl_is_idle, "", f"ADL was all but inactive at the end of training, in under {_IDLE:.0%} of the rows."),
+    Caveat(_adl_is_idle, "", f"ADL acted on under {_IDLE:.0%} of the queries at the end of training."),
 )
 
 

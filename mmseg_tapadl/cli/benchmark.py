@@ -45,7 +45,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--size",
         type=positive,
-        help="the image's side; ops and memory also take twice this (default: 512, or an ONNX file's own size)",
+        help="the image's side in pixels; the parts ops and memory also run at twice this side "
+        "(default: 512, or an ONNX file's own size)",
     )
     parser.add_argument("--repeats", type=positive, help="timed runs of each job (default: 5, or 20 for .onnx)")
     parser.add_argument("--threads", type=positive, help="the CPU threads of ONNX Runtime (default: 1)")
@@ -55,9 +56,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--out",
         type=Path,
         metavar="FILE",
-        help="also write the figures as JSON. `report` shows those in a latency.json beside results.json",
+        help="also write the figures as JSON. Save it as latency.json in a work folder for `report` to show them",
     )
-    parser.add_argument("--overwrite", action="store_true", help="replace that file if it exists")
+    parser.add_argument("--overwrite", action="store_true", help="replace the output file if it exists")
 
 
 def run(args: argparse.Namespace) -> None:

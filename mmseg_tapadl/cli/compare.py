@@ -11,7 +11,7 @@ from mmseg_tapadl.evaluation.report.table import one_line
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "The exit code is 1 if a limit is passed, 2 if the results cannot be compared, and otherwise 0."
+    parser.epilog = "The exit code is 1 if a limit is exceeded, 2 if the results cannot be compared, and otherwise 0."
     parser.add_argument("old", metavar="OLD", help="the baseline's work folder of `test`, or its results.json")
     parser.add_argument("new", nargs="+", metavar="NEW", help="the same for each model to compare with it")
     parser.add_argument(
@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> None:
     if passed := [one_line(sentence) for _, own in compared for sentence in own]:
         sys.exit("\n".join(passed))
     if limits:
-        print("Every limit is kept.")
+        print("PASSED: no limit is exceeded.")
 
 
 def _limit(text: str) -> tuple[str, float]:

@@ -31,9 +31,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--precision",
         choices=["fp32", "fp16", "int8"],
         default="fp32",
-        help="the ONNX graph's precision. int8 is calibrated on the images of the named config (default: fp32)",
+        help="the ONNX graph's precision. int8 is calibrated on the training images of CONFIG (default: fp32)",
     )
-    parser.add_argument("--overwrite", action="store_true", help="replace a file of that name")
+    parser.add_argument("--overwrite", action="store_true", help="replace the output file if it exists")
 
 
 def run(args: argparse.Namespace) -> None:

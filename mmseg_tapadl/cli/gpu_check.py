@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", type=Path, metavar="FILE", help="the result file (default: work_dirs/gpu_check/TIME.json)"
     )
-    parser.add_argument("--overwrite", action="store_true", help="replace that file if it exists")
+    parser.add_argument("--overwrite", action="store_true", help="replace the output file if it exists")
     parser.add_argument("--only", nargs="+", choices=list(PARTS), default=list(PARTS), help="the parts to run")
     parser.add_argument("--small", action="store_true", help="use toy models on a GPU too, as on a CPU")
     parser.add_argument("--patience", type=positive, default=1, metavar="N", help="multiply the time limits by N")

@@ -26,10 +26,10 @@ from mmseg_tapadl.workflows.init.published import PUBLISHED, find_published, pla
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", metavar="DATA", help="the folder into which the export was unpacked")
     parser.add_argument("--out", required=True, metavar="FILE.py", help="the config to write")
-    parser.add_argument("--overwrite", "--force", action="store_true", help="replace that file if it exists")
+    parser.add_argument("--overwrite", "--force", action="store_true", help="replace the output file if it exists")
     parser.add_argument(
         "--model",
-        help="the network: fast (real-time MobileNetV3), teacher (a finer DINOv2, for distillation), dinov2, "
+        help="the network: fast (real-time MobileNetV3), teacher (high-resolution DINOv2, for distillation), dinov2, "
         "dinov2-base, nano (tiny, trained from scratch on a CPU), fan (the paper's, whose weights are non-commercial), "
         "timm:NAME (any timm encoder) or mmseg::CONFIG (any MMSegmentation network) (default: dinov2)",
     )
@@ -48,7 +48,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     files = parser.add_argument_group("if the layout is not recognised")
     files.add_argument(
-        "--format", choices=[*FORMATS, *PUBLISHED], metavar="NAME", help="the data's format: %(choices)s"
+        "--format",
+        choices=[*FORMATS, *PUBLISHED],
+        metavar="NAME",
+        help="the data's format: %(choices)s (default: detected)",
     )
     files.add_argument("--photos", metavar="DIR", help="the images' folder, if the export has none")
     files.add_argument("--labels", metavar="PATH", help="the labels' folder, or one JSON file of several")

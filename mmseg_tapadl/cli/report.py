@@ -20,7 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NAME",
-        help="the model that differences are taken from (default: the sweep's, else the first); may be repeated",
+        help="the model that differences are taken from (default: the sweep's, else the first). "
+        "If repeated, each model is compared with the last baseline above it",
     )
     parser.add_argument(
         "--server-score",
@@ -31,7 +32,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="enter what a test server gave, in percent and for each seed; may be repeated",
     )
     parser.add_argument(
-        "--attention", action="append", default=[], metavar="DIR", help="add a folder of `attention`; may be repeated"
+        "--attention",
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="add an output folder of `mmseg-tapadl attention`; may be repeated",
     )
     parser.add_argument("--photos", action="store_true", help="show the data's images and labels in the page")
     parser.add_argument("--all-tables", action="store_true", help="write every table of the page as files")

@@ -68,7 +68,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="print a line per unfinished run in place of running it, with PREFIX before each command",
     )
     parser.add_argument(
-        "--launcher", choices=["pytorch", "slurm", "mpi"], help="the distributed launcher that PREFIX uses"
+        "--launcher",
+        choices=["pytorch", "slurm", "mpi"],
+        help="how the command in --run-with or --print-commands starts processes: pytorch for torchrun, slurm for srun",
     )
 
 

@@ -48,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--work-dir",
         action="append",
         metavar="DIR",
-        help="the folder for results.json (default: a training folder named alone, or else in work_dirs/). "
+        help="the folder for results.json (default: the training folder if no config is named, else work_dirs/NAME). "
         "Several models get a subfolder each, or give the flag once for each",
     )
     parser.add_argument(

@@ -11,6 +11,7 @@ _NOISY_RECORDS = re.compile(
     '|"FileClient" will be deprecated|"HardDiskBackend" is the alias|The prefix is not set in metric'
     "|Resumed iteration number is not divisible"  # our checkpoints hold the pending gradients
     r"|\S+ is skipped since its requires_grad=False"  # once for each frozen weight
+    r"|Unexpected keys \(classifier\."  # timm, on the classifier that an encoder lacks
 )
 _NOISY_WARNINGS = (
     "``build_loss`` would be deprecated",
@@ -26,12 +27,13 @@ _NOISY_WARNINGS = (
 
 
 def is_useful(record: logging.LogRecord) -> bool:
-    """A filter for MMEngine's loggers."""
+    """A filter for MMEngine's and timm's loggers."""
     return not _NOISY_RECORDS.match(str(record.msg))
 
 
 @contextmanager
 def quiet() -> Iterator[None]:
+    logging.getLogger("timm.models._builder").addFilter(is_useful)
     with warnings.catch_warnings():
         for message in _NOISY_WARNINGS:
             warnings.filterwarnings("ignore", message)

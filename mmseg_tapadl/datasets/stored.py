@@ -81,7 +81,7 @@ def write_copy(
     with locked(root / HIDDEN / "corrupt.lock"):  # several jobs may fill one copy
         manifest = read_manifest(root)
         if manifest is None and any((root / name).exists() for name in sets):
-            raise InputError(f"{root} holds corrupted images of unknown origin. Write to a new folder.")
+            raise InputError(f"{root} holds images that `corrupt` did not write. Choose another --out.")
         manifest = manifest or wanted
         recorded, present = _describe(manifest), _describe(wanted)
         recorded["photos"] = {stem: recorded["photos"].get(stem, source) for stem, source in present["photos"].items()}

@@ -67,7 +67,7 @@ def sides_of(results: Sequence[Mapping[str, dict]]) -> list[Side]:
 def compare(
     old: Side, new: Side, limits: Mapping[str, float] | None = None, by_class: bool = True
 ) -> tuple[Table, list[str]]:
-    """The table of `new` against `old`, and a sentence for each limit that is passed.
+    """The table of `new` against `old`, and a sentence for each limit that is exceeded.
 
     `limits` gives the points that a score may drop, by name. Results that cannot be compared raise an `InputError`.
     """
@@ -95,9 +95,11 @@ def compare(
     known = {name for row in rows for name in row.names}
     for name in limits:
         if name not in known:
-            raise InputError(f"{name} is no score, condition or class of both results.{suggestion(name, known)}")
+            usual = ", ".join(dict.fromkeys(row.name for row in rows if "class" not in row.kind))
+            hint = suggestion(name, known) or f" They have {usual}, and their classes."
+            raise InputError(f"{name} is not a score, condition or class of both results.{hint}")
     passed = [
-        f"{new.label}: {row.name} on `{row.key}` is worse by {row.drop:.2f}, and the limit is {limits[name]:g}."
+        f"FAILED: {row.name} of {new.label} is worse by {row.drop:.2f} (benchmark {row.key}, limit {limits[name]:g})."
         for row in rows
         for name in sorted(row.names & limits.keys())
         if row.drop > limits[name] + 1e-9
@@ -110,8 +112,8 @@ def compare(
     ]
     seeds = min(len(side.runs[shared[0]]) for side in (old, new)) > 1
     covers = "the images and the training seeds" if seeds else "the images, but not training seeds"
-    notes = [f"Old is {old.label}, and new is {new.label}. The 95% intervals cover {covers}.", *dict.fromkeys(notes)]
-    columns = ["Benchmark", "Score", "Old", "New", "Difference", "Verdict"]
+    notes = [f"The 95% intervals cover {covers}.", *dict.fromkeys(notes)]
+    columns = ["Benchmark", "Score", f"Old: {old.label}", f"New: {new.label}", "Difference", "Verdict"]
     return Table("comparison", f"{new.label} against {old.label}", columns, cells, notes), passed
 
 
@@ -130,12 +132,10 @@ def _rows(key: str, old: Sequence[Run], new: Sequence[Run]) -> Iterator[Row]:
 def _scores(result: Result) -> dict[tuple[str, str], Score]:
     """By (kind, name). Of the breakdowns along one axis, the first metric of the first one counts."""
     found = {("score", key): score for key, score in result.scores.items()}
-    for table in result.breakdowns:
-        if table.axis != "class":
-            for name, score in next(iter(table.columns.values())).items():
-                found.setdefault(
-                    (table.axis, name), Score(score.values, "", table.lower_is_better, False, score.interval)
-                )
+    for axis in dict.fromkeys(table.axis for table in result.breakdowns if table.axis != "class"):
+        table = next(table for table in result.breakdowns if table.axis == axis)
+        for name, score in next(iter(table.columns.values())).items():
+            found[axis, name] = Score(score.values, "", table.lower_is_better, False, score.interval)
     found |= {("class", name): Score(iou) for name, iou in result.details.get("IoU", {}).items()}
     for condition in result.details.get("conditions", ()):
         own = result.sets[condition]["IoU"]

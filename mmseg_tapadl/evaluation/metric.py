@@ -12,6 +12,7 @@ from mmseg.registry import METRICS
 from mmseg_tapadl.benchmarks.iou import class_iou, confusion, counts_of, mean_iou, pixel_accuracy
 from mmseg_tapadl.corruptions import protocol_mean
 from mmseg_tapadl.corruptions.protocols import QUICK, ratio_estimate
+from mmseg_tapadl.datasets.conditions import OTHER
 from mmseg_tapadl.datasets.samples import class_names
 from mmseg_tapadl.datasets.validation import ESTIMATE
 from mmseg_tapadl.ranks import on_every_rank
@@ -42,7 +43,7 @@ class ExactIoUMetric(BaseMetric):
             prediction, label = sample["pred_sem_seg"]["data"], sample["gt_sem_seg"]["data"]
             counts = counts_of(confusion(prediction, label, len(self.dataset_meta["classes"]), sample.get("img_path")))
             name, condition, corruption = (sample.get(k) or "" for k in ("validation_set", "condition", "corruption"))
-            self._last = {(name, "", corruption): counts, (name, condition, corruption): counts}
+            self._last = {(name, "", corruption): counts, (name, condition or OTHER, corruption): counts}
             self._last |= {(QUICK, _CLEAN, quick_set): counts for quick_set in sample.get("quick_sets", ())}
             for key in self._last:
                 self._totals[key] += counts
@@ -63,6 +64,8 @@ class ExactIoUMetric(BaseMetric):
         for key in sorted({key for totals in results for key in totals}):
             groups[key[:2]][key[2]] = sum(totals.get(key, 0) for totals in results)
         quick, quick_clean = groups.pop((QUICK, ""), {}), groups.pop((QUICK, _CLEAN), {})
+        with_conditions = {name for name, condition in groups if condition not in ("", OTHER)}
+        groups = {key: own for key, own in groups.items() if not key[1] or key[0] in with_conditions}
         metrics, by_condition = {}, defaultdict(list)
         for (name, condition), by_corruption in groups.items():
             counts = np.stack(list(by_corruption.values()))

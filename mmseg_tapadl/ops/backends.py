@@ -59,7 +59,7 @@ def summary(model: nn.Module, device: torch.device, amp: torch.dtype | None = No
     auto = "triton" if device.type == "cuda" and why_no_kernels(device) is None else "streamed"
     forms = sorted({auto if backend == "auto" else backend for backend in BACKENDS if backend in chosen})
     text = f"{processes} × {devices.device_name(device)}, precision {devices.precision(device, amp)}"
-    return f"{text}, attention back end {' and '.join(forms)} for TAP and ADL" if forms else text
+    return f"{text}, TAP and ADL back end: {' and '.join(forms)}" if forms else text
 
 
 def why_no_kernels(device: torch.device) -> str | None:

@@ -39,7 +39,7 @@ def test_the_table_gives_the_paired_interval_in_both_commands(scored, capsys):
     assert exit_code(root, "good", "bad") == 0
     printed = capsys.readouterr().out
     assert cell in printed and "IoU of car" in printed and "night" in printed
-    assert cell in said.rpartition("Saved as")[2] and "Old is good, and new is bad" in said
+    assert cell in said.rpartition("Saved as")[2] and "Old: good" in said and "New: bad" in said
 
 
 @pytest.mark.parametrize("name", ["mIoU", "night", "sky", "night/sky", "acdc:aAcc", "mean of conditions"])
@@ -68,10 +68,20 @@ def test_a_rise_is_the_drop_of_a_score_for_which_lower_is_better(scored):
         (["good", "missing"], "is missing"),
         (["good", "."], "models. Name the work folder"),
         (["good", "bad", "nigth=1"], "Did you mean night"),
-        (["good", "bad", "train=1"], "no score, condition or class"),
+        (["good", "bad", "train=1"], "not a score, condition or class"),
         (["both", "good", "mIoU=1"], "lacks"),
         (["good", "bad", "night"], "NAME=POINTS"),
     ],
 )
 def test_what_cannot_be_judged_never_passes(scored, words, message, capsys):
     assert exit_code(scored[0], *words) == 2 and message in capsys.readouterr().err
+
+
+def test_the_calibration_error_by_corruption_is_not_taken_for_a_score(tmp_path, capsys):
+    config, checkpoint = segmentors.files(tmp_path)
+    flags = ["--benchmark", "corruptions", "--corruptions", "contrast", "--severities", "1"]
+    flags += ["--data-root", str(layouts.cityscapes(tmp_path / "data", dict(val=1)))]
+    main(["test", config, checkpoint, *flags, "--work-dir", str(tmp_path / "work")])
+    assert exit_code(tmp_path, "work", "work", "contrast=0", "clean_mIoU=0") == 0
+    assert exit_code(tmp_path, "work", "work", "clean=0") == 2
+    assert "Did you mean clean" in capsys.readouterr().err

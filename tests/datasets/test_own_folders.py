@@ -175,3 +175,19 @@ def test_validation_scores_each_condition_and_class(tmp_path, monkeypatch, kind,
     assert {key: scores[key] for key in expected} == pytest.approx(expected)
     assert next(iter(scores)) == "mIoU"  # which `save_best="auto"` takes
     assert set(scores) == set(check_training_data(cfg).metrics)
+
+
+def test_validation_scores_a_joined_set_without_conditions_as_other(tmp_path):
+    cfg = own.training(named(named(tmp_path / "old", ["a"]), "a", "train"), own.KINDS[0])
+    new = own.training(named(tmp_path / "new", ["night/b"]), own.KINDS[0], conditions=["night"])
+    joined = [cfg.val_dataloader.dataset, new.val_dataloader.dataset]
+    cfg.val_dataloader.dataset = dict(type="ConcatDataset", datasets=joined)
+    built, metric = DATASETS.build(checked(cfg.val_dataloader.dataset)), ExactIoUMetric()
+    metric.dataset_meta = built.metainfo
+    for index in 0, 1:  # right at night, and only road elsewhere
+        sample = built[index]["data_samples"].to_dict()
+        metric.process(None, [dict(sample, pred_sem_seg=dict(data=index * sample["gt_sem_seg"]["data"]))])
+    scores = metric.evaluate(2)
+    expected = {"other/mIoU": 4, "night/mIoU": 100, "mean_mIoU": 52, "worst_mIoU": 4}
+    assert {key: scores[key] for key in expected} == pytest.approx(expected)
+    assert set(scores) == set(check_training_data(cfg).metrics)

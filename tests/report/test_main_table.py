@@ -149,7 +149,7 @@ def test_mistakes_are_named(flags, message):
         (dict(teacher_photos=2), "teacher that made"),
         (dict(taught_photos=2), "without their labels"),
         (dict(resembles=["noise", "digital"]), "not unseen: noise."),
-        (dict(adl_active=0.001), "ADL was all but inactive"),
+        (dict(adl_active=0.001), "ADL acted on under"),
     ],
 )
 def test_how_a_model_was_trained_is_marked(training, words):

@@ -179,7 +179,7 @@ def test_the_validation_images_stand_beside_the_footage_and_choose_the_better_la
     main(["export", *segmentors.files(Path("bad"), steps=2), "bad.safetensors"])
     footage = "data/cityscapes/leftImg8bit"
     main(["survey", *files, footage, "--teacher", "bad.safetensors", "--out", "out", "--pick", "1"])
-    assert "pre-labels of the model" in capsys.readouterr().out
+    assert "which beats the teacher" in capsys.readouterr().out
     rows = {row[0]: row[1:] for row in csv.reader(Path("out/agreement.csv").read_text("utf-8-sig").splitlines())}
     assert rows["Agreement, as mIoU"][0] == rows["Agreement, as mIoU"][1]
     assert float(rows["True mIoU of the model"][1]) == pytest.approx(

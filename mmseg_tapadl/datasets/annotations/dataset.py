@@ -163,10 +163,10 @@ def read_export(tree: Tree, format: str | None = None) -> tuple[str, Export]:
 
 
 def unused_files(tree: Tree, export: Export) -> list[str]:
-    """The files that are neither an image with a label, nor its label, nor a list of the classes or the splits."""
+    """The files that are neither an image with a label, its class or instance mask, nor a list of classes or splits."""
     used = {path for item in export.items for path in (item.photo, item.label)}
     lists = (*NAME_LISTS, *TABLES, "data.yaml")
-    left = (name for name in tree.unused(used) if "ImageSets/" not in name)
+    left = (name for name in tree.unused(used) if "ImageSets/" not in name and "SegmentationObject/" not in name)
     return [name for name in left if os.path.basename(name).lower() not in lists]
 
 

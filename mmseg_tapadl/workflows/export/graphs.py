@@ -60,7 +60,7 @@ def mask_graph(model: Predictor, size: Size) -> tuple[bytes, str]:
     shortfalls = torch.cat([_shortfall(model, session, _bytes(_images(*shape))).flatten() for shape in shapes])
     where = " and ".join(f"{width} × {height}" for _, height, width in shapes)
     found = (
-        f"Its mask is PyTorch's on {(shortfalls == 0).double().mean():.2%} of the pixels of test patterns of {where}."
+        f"Its masks match PyTorch's on {(shortfalls == 0).double().mean():.2%} of the pixels of test images of {where}."
     )
     if not shortfalls.max() <= _MASK_TOLERANCE:
         raise InputError(f"{found} The others are no near ties, so nothing was written. {'' if size else TIED}".strip())

@@ -37,9 +37,7 @@ def plan_addition(root: Path, request: Request, cfg: Config) -> Plan:
     if not cfg.get("train_dataloader") or not cfg.get("val_dataloader"):
         raise InputError(f"{cfg.filename} needs a `train_dataloader` and a `val_dataloader` for --add-to.")
     if type_name(cfg.val_dataloader.dataset) == "ValidationSets":
-        raise InputError(
-            f"{cfg.filename} wraps its validation set in ValidationSets. Add the images before you do that."
-        )
+        raise InputError(f"{cfg.filename} uses ValidationSets, which --add-to cannot extend. Name a config without it.")
     val, test = (
         samples_of(loader, labelled=False)
         for loader in (cfg.val_dataloader, cfg.get("test_dataloader") or cfg.val_dataloader)

@@ -86,8 +86,10 @@ def survey(
         by_teacher = teacher is not None and teachers >= own
         with to_label.writing() as staging, writing_to(picked):
             count = write_picks(footage, pick, pair, by_teacher, format, staging)
+        source = teacher if teacher and by_teacher else model
+        why = ", which beats the teacher on the validation images" if teacher and not by_teacher else ""
         lines.append(
-            f"Wrote {count} frames to {out / PICKED}, with pre-labels of the {'teacher' if by_teacher else 'model'}. "
+            f"Wrote {count} frames to {out / PICKED}, with pre-labels from {source.name}{why}. "
             "Correct them, and add them to your config with `mmseg-tapadl init FOLDER --add-to CONFIG`."
         )
     return "\n".join(lines)
