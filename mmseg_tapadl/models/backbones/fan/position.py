@@ -55,6 +55,7 @@ class PositionEncoding(nn.Module):
                     "These FAN weights do not say which position encoding they need. Load them with "
                     "mmseg_tapadl.load_model, or set backbone.position to 'imagenet' or 'cityscapes'."
                 )
-            source = "the config" if self.position else "the weights"
-            print_log(f"FAN's position encoding is {FORMS[int(state_dict[key])]!r}, following {source}.", "current")
+            form, source = FORMS[int(state_dict[key])], "the config" if self.position else "the weights"
+            if self.position or form != "imagenet":
+                print_log(f"FAN's position encoding is {form!r}, following {source}.", "current")
         super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
