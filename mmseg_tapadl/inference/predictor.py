@@ -351,7 +351,7 @@ class Predictor(nn.Module):
         if not isinstance(pixels, Tensor) or pixels.ndim != 4 or pixels.shape[1] != 3 or not pixels.is_floating_point():
             raise InputError("The model takes a float tensor (N, 3, H, W) of RGB from 0 to 1. `segment` takes images.")
         if pixels.numel() and (pixels.detach() - 0.5).abs().max() > 1:  # noise may go a little past either end
-            raise InputError("The model takes RGB from 0 to 1 and normalises it itself. Only divide by 255.")
+            raise InputError("The model takes RGB from 0 to 1 and normalises it itself. Divide by 255 only.")
         if step := other_step(self.pipeline):
             raise InputError(f"The test pipeline's `{step}` cannot be applied to a tensor. Use `segment`.")
         return pixels.flip(1).float() * 255

@@ -83,7 +83,7 @@ def config_of(record: ModelRecord, source: str | Path) -> Config:
     for key, block in _components(settings):
         if ":" in str(block.get("model_name", "")) or not {scope, block.get("_scope_", scope)} <= {*_SCOPES}:
             raise InputError(
-                f"`{key or 'default_scope'}` in {source} names another file or module. Name the model's config too."
+                f"`{key or 'default_scope'}` in {source} names another file or module. Name its config too."
             )
         if "type" in block:
             member = registered(str(block["type"]), block.get("_scope_", scope))

@@ -99,7 +99,7 @@ def test_a_stored_copy_scores_as_on_the_fly(model, capsys):
 
     with pytest.raises(SystemExit, match="`seed` was 3 and is now 0"):
         main(["corrupt", "--out", "copy", *SOME, "--channel-order", "rgb"])
-    with pytest.raises(SystemExit, match="--seed 1 cannot change"):
+    with pytest.raises(SystemExit, match="--seed 1 differs from how"):
         score(*model, *CORRUPTED, "--stored", "copy", "--seed", "1")
 
     Path("copy/corruptions.json").unlink()

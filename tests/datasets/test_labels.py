@@ -109,7 +109,7 @@ def test_lossy_labels_are_refused_and_lossless_ones_read(tmp_path, name, options
 
 def test_a_mask_in_the_alpha_channel_is_not_read_as_one_class(tmp_path):
     path = layouts.save(np.array([[[0, 0, 0, 0], [0, 0, 0, 255]]], np.uint8), tmp_path / "a.png")
-    with pytest.raises(InputError, match="transparency"):
+    with pytest.raises(InputError, match="alpha channel"):
         read_label(path, class_table(2))
 
 

@@ -161,6 +161,6 @@ def test_mistakes_in_a_benchmarks_options_are_named():
 
     with pytest.raises(InputError, match="needs the decorator"):
         register(type("Options", (Clean.Options,), dict(__annotations__=dict(light=float), light=1.0)))
-    for field, message in (("key", str, ""), "`key` is taken"), (("table", dict, None), "must be a bool"):
+    for field, message in (("key", str, ""), "`key` is already a flag"), (("table", dict, None), "must be a bool"):
         with pytest.raises(InputError, match=message):
             register(make_dataclass("Options", [field], bases=(Clean.Options,), frozen=True))
