@@ -106,7 +106,7 @@ def test_a_stored_copy_scores_as_on_the_fly(model, capsys):
     lost.rename(lost.parents[1] / lost.name)
     foreign = score(*model, *CORRUPTED, "--stored", "copy")
     assert mious(foreign) == mious(stored) and foreign["settings"]["seed"] is None
-    with pytest.raises(SystemExit, match="unknown origin"):
+    with pytest.raises(SystemExit, match="did not write"):
         main(["corrupt", "--out", "copy", *SOME])
 
 
