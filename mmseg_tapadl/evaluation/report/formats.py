@@ -29,7 +29,8 @@ def export(table: Table, suffix: str) -> bytes:
 
 def as_text(table: Table) -> str:
     def text(cell: Shown) -> str:
-        return "\n".join(filter(None, [f"{cell.value} {cell.interval or cell.signs}".strip(), cell.difference]))
+        value = f"**{cell.value}**" if cell.best else cell.value
+        return "\n".join(filter(None, [f"{value} {cell.interval or cell.signs}".strip(), cell.difference]))
 
     rows = [[text(table.show(cell)) for cell in row] for row in table.rows]
     return "\n".join([grid([one_line(name) for name in table.headings], rows), *map(one_line, table.footnotes)])
