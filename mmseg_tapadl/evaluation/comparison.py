@@ -132,10 +132,13 @@ def _rows(key: str, old: Sequence[Run], new: Sequence[Run]) -> Iterator[Row]:
 def _scores(result: Result) -> dict[tuple[str, str], Score]:
     """By (kind, name). Of the breakdowns along one axis, the first metric of the first one counts."""
     found = {("score", key): score for key, score in result.scores.items()}
-    for axis in dict.fromkeys(table.axis for table in result.breakdowns if table.axis != "class"):
-        table = next(table for table in result.breakdowns if table.axis == axis)
+    done = {"class"}
+    for table in result.breakdowns:
+        if table.axis in done:
+            continue
+        done.add(table.axis)
         for name, score in next(iter(table.columns.values())).items():
-            found[axis, name] = Score(score.values, "", table.lower_is_better, False, score.interval)
+            found[table.axis, name] = Score(score.values, "", table.lower_is_better, False, score.interval)
     found |= {("class", name): Score(iou) for name, iou in result.details.get("IoU", {}).items()}
     for condition in result.details.get("conditions", ()):
         own = result.sets[condition]["IoU"]

@@ -26,9 +26,10 @@ class TimmEncoder(TIMMBackbone):
 
     def train(self, mode: bool = True) -> "TimmEncoder":
         super().train(mode)
-        for module in self.modules() if self.norm_eval else ():
-            if isinstance(module, _BatchNorm):
-                module.eval()
+        if self.norm_eval:
+            for module in self.modules():
+                if isinstance(module, _BatchNorm):
+                    module.eval()
         return self
 
     def forward(self, x: Tensor) -> list[Tensor]:
