@@ -69,10 +69,16 @@ def freeze(model: nn.Module, but: Container[nn.Module] = ()) -> None:
         if module not in but:
             for parameter in module.parameters(recurse=False):
                 parameter.requires_grad_(False)
+    freeze_statistics(model, but)
+
+
+def freeze_statistics(model: nn.Module, but: Container[nn.Module] = ()) -> None:
+    """Keep the running statistics of all norms but those in `but`, also in training."""
+    for module in model.modules():
         norms = [name for name, child in module.named_children() if child not in but and hasattr(child, "running_mean")]
         if norms:
             mix_in(module, _ParentOfFrozenNorms)
-            vars(module)["_frozen_norms"] = tuple(norms)
+            vars(module)["_frozen_norms"] = (*module._frozen_norms, *norms)  # type: ignore[misc]
             for name in norms:
                 module.get_submodule(name).eval()
 

@@ -32,7 +32,7 @@ def declare(infos: Sequence[dict], rule: Rule, where: str, all_needed: bool) -> 
     paths = [nfc(info["name"]) for info in infos]
     if rule == "subfolders":
         found = [path.partition("/")[0] if "/" in path else OTHER for path in paths]
-        if all_needed and set(found) == {OTHER}:
+        if all_needed and not has_conditions(found):
             raise InputError(f'`conditions="subfolders"`, but the images of {where} are in no subfolders.')
     else:
         patterns = _patterns(rule)
@@ -42,18 +42,22 @@ def declare(infos: Sequence[dict], rule: Rule, where: str, all_needed: bool) -> 
                 f"No image of {where} is left for the condition {missing[0]} ({', '.join(patterns[missing[0]])}). "
                 f"The images have names such as {paths[0]}. Correct `conditions`."
             )
-    if set(found) != {OTHER}:
+    if has_conditions(found):
         for info, condition in zip(infos, found, strict=True):
             info["condition"] = condition
+
+
+def has_conditions(names: Iterable[str]) -> bool:
+    """Whether a set is scored by condition. Images without one count as `other`, unless they are all that it has."""
+    return any(name != OTHER for name in names)
 
 
 def group(infos: Sequence[Mapping]) -> dict[str, list[int]]:
     """Condition -> the indices of its images. Empty for a data set that has no conditions."""
     groups: dict[str, list[int]] = {}
-    if any("condition" in info for info in infos):
-        for index, info in enumerate(infos):
-            groups.setdefault(info.get("condition", OTHER) or UNKNOWN, []).append(index)
-    return groups
+    for index, info in enumerate(infos):
+        groups.setdefault(info.get("condition", OTHER) or UNKNOWN, []).append(index)
+    return groups if has_conditions(groups) else {}
 
 
 def _patterns(rule: Rule) -> dict[str, list[str]]:

@@ -94,7 +94,7 @@ def as_street_scenes(dataset: dict, kind: str, root: str | Path | None = None) -
     first = next(leaves(dataset))
     if layout_of(first) != kind:
         first = dict(dataset_config(kind), pipeline=first.get("pipeline", []))
-    return dict(first, data_root=str(root or first.get("data_root") or dataset_config(kind)["data_root"]))
+    return dict(first, data_root=str(root or first["data_root"]))
 
 
 def set_root(dataset: dict, root: str | Path) -> None:

@@ -45,7 +45,10 @@ def build(leaf: Mapping[str, Any], labelled: bool = True) -> BaseSegDataset:
     if not issubclass(_class_of(leaf.get("type")), CheckedDataset):
         settings.update(type="mmseg.read_stock", stock=leaf.get("type"))
     elif "data_root" not in leaf:
-        raise InputError("A checkpoint does not say where its data is. Name its config too, or give --data-root.")
+        raise InputError(
+            f"The data set {type_name(leaf)} has no `data_root`, which checkpoints do not keep. "
+            "Give --data-root, or name a config that sets it."
+        )
     with naming_mistakes(f"The data set {type_name(leaf)}"):
         return DATASETS.build(settings)
 

@@ -9,7 +9,7 @@ from torch.utils.data import Dataset
 
 from mmseg_tapadl.corruptions import choose_sets, corrupt
 from mmseg_tapadl.corruptions.protocols import QUICK, SHARE, assign_sets, named_sets
-from mmseg_tapadl.datasets.conditions import OTHER
+from mmseg_tapadl.datasets.conditions import OTHER, has_conditions
 from mmseg_tapadl.datasets.configure import as_street_scenes
 from mmseg_tapadl.datasets.samples import Samples, change_photo
 from mmseg_tapadl.datasets.search import evenly_spaced
@@ -93,7 +93,7 @@ def metric_names(parts: Collection[tuple[str, str | None]], classes: Sequence[st
         names.append(ESTIMATE)
     for name in sorted({name for name, _ in parts} - {QUICK}):
         found = {condition or OTHER for own, condition in parts if own == name}
-        conditions = [] if found == {OTHER} else sorted(found)
+        conditions = sorted(found) if has_conditions(found) else []
         keys = ["mIoU", "aAcc", *(f"{condition}/{key}" for condition in conditions for key in ("mIoU", "aAcc"))]
         if conditions:
             keys += ["mean_mIoU", "worst_mIoU"]

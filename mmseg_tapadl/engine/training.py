@@ -169,7 +169,7 @@ def _build(cfg: Config, saver: SafeCheckpointHook, start: Start) -> ResumableRun
     for path in start.damaged:
         runner.logger.warning(f"{path} is damaged, and was passed over.")
     if asked_to_resume and not meta:
-        runner.logger.warning(f"{saver.folder.path} holds no checkpoint to resume from, so this run starts at step 0.")
+        runner.logger.info(f"Starting at step 0, as {saver.folder.path} holds no checkpoint yet.")
     if meta and Path(start.source).parent.resolve() == saver.folder.path.resolve():
         saver.last_ckpt, saver.saved_iter = start.source, meta["iter"]
     runner.hooks[:] = [hook for hook in runner.hooks if type(hook) is not CheckpointHook]

@@ -12,7 +12,7 @@ from mmseg.registry import METRICS
 from mmseg_tapadl.benchmarks.iou import class_iou, confusion, counts_of, mean_iou, pixel_accuracy
 from mmseg_tapadl.corruptions import protocol_mean
 from mmseg_tapadl.corruptions.protocols import QUICK, ratio_estimate
-from mmseg_tapadl.datasets.conditions import OTHER
+from mmseg_tapadl.datasets.conditions import OTHER, has_conditions
 from mmseg_tapadl.datasets.samples import class_names
 from mmseg_tapadl.datasets.validation import ESTIMATE
 from mmseg_tapadl.ranks import on_every_rank
@@ -64,7 +64,7 @@ class ExactIoUMetric(BaseMetric):
         for key in sorted({key for totals in results for key in totals}):
             groups[key[:2]][key[2]] = sum(totals.get(key, 0) for totals in results)
         quick, quick_clean = groups.pop((QUICK, ""), {}), groups.pop((QUICK, _CLEAN), {})
-        with_conditions = {name for name, condition in groups if condition not in ("", OTHER)}
+        with_conditions = {name for name, condition in groups if condition and has_conditions([condition])}
         groups = {key: own for key, own in groups.items() if not key[1] or key[0] in with_conditions}
         metrics, by_condition = {}, defaultdict(list)
         for (name, condition), by_corruption in groups.items():

@@ -87,5 +87,7 @@ def training(predictor: Predictor, benchmark: Benchmark) -> dict[str, Any]:
         found["calibration"] = dict(fit, photos=len(fit["photos"]))
     if predictor.record.selection_sizes and "selection" not in seen:  # those are a sample, which --max-images may miss
         seen |= {role: [] for role in predictor.seen(benchmark.image_files(whole_split=True)) if role == "selection"}
+    if not predictor.has_confidence:  # so it has no calibration error to flatter
+        seen.pop("calibration", None)
     counts = {key: len(seen.get(role, ())) for role, key in _COUNTS.items()}
     return dict(found, **counts, chose_checkpoint="selection" in seen)

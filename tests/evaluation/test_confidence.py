@@ -101,6 +101,8 @@ def test_predictions_and_exports_carry_the_temperature(model):
         main(["export", *model, name])
         np.testing.assert_allclose(mt.load(model[0], name).predict(photo).confidence, found.confidence, atol=1e-5)
         assert evaluate(model[0], name, "work")["training"]["calibration_photos"] == 5
+    main(["export", *model, "away/mask.onnx", "--output", "mask"])
+    assert not evaluate(model[0], "away/mask.onnx", "of_masks")["training"]["calibration_photos"]  # it has no ECE
     levels = found.photo[None, ..., ::-1].transpose(0, 3, 1, 2).astype(np.float32)
     (logits,) = onnxruntime.InferenceSession("away/model.onnx").run(None, dict(image=levels))
     np.testing.assert_allclose(logits, fitted(torch.from_numpy(levels).flip(1) / 255).detach(), atol=1e-4)

@@ -6,7 +6,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from mmseg_tapadl.benchmarks.result import Score
-from mmseg_tapadl.evaluation.report.formats import as_csv, as_latex, as_markdown, write_tables
+from mmseg_tapadl.evaluation.report.formats import as_csv, as_latex, as_markdown, as_text, write_tables
 from mmseg_tapadl.evaluation.report.table import Table
 
 NAMES = [
@@ -55,3 +55,9 @@ def test_names_stay_text_in_latex():
     latex = as_latex(Table("t", "100%", ["Name"], [[r"[1] \bf a_b & $x^2$ #{~} --amp"], ["caf\udce9\n\nx"]]))
     escaped = r"{[}1{]} \textbackslash{}bf a\_b \& \$x\textasciicircum{}2\$ \#\{\textasciitilde{}\} -{}-amp \\"
     assert {escaped, r"caf?  x \\", r"\caption{100\%.}"} <= set(latex.splitlines())
+
+
+def test_a_terminal_shows_a_group_above_its_columns():
+    table = Table("name", "Title", ["Model", "mIoU", "mIoU"], [["ours", 1.0, 2.0]], groups=["", "day", "night"])
+    _, groups, columns, _, row, _ = (line.replace("|", "").split() for line in as_text(table).splitlines())
+    assert (groups, columns, row) == (["day", "night"], ["Model", "mIoU", "mIoU"], ["ours", "1.00", "2.00"])

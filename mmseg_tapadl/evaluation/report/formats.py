@@ -33,7 +33,10 @@ def as_text(table: Table) -> str:
         return "\n".join(filter(None, [f"{value} {cell.interval or cell.signs}".strip(), cell.difference]))
 
     rows = [[text(table.show(cell)) for cell in row] for row in table.rows]
-    return "\n".join([grid([one_line(name) for name in table.headings], rows), *map(one_line, table.footnotes)])
+    header = [one_line(name) for name in table.columns]
+    if table.groups:
+        header = [f"{one_line(group)}\n{name}" for group, name in zip(table.groups, header, strict=True)]
+    return "\n".join([grid(header, rows), *map(one_line, table.footnotes)])
 
 
 def as_markdown(table: Table) -> str:

@@ -6,7 +6,8 @@ import torch
 from mmseg.models import TIMMBackbone
 from mmseg.registry import MODELS
 from torch import Tensor
-from torch.nn.modules.batchnorm import _BatchNorm
+
+from mmseg_tapadl.attach.tuning import freeze_statistics
 
 
 @MODELS.register_module()
@@ -21,16 +22,9 @@ class TimmEncoder(TIMMBackbone):
 
     def __init__(self, model_name: str, norm_eval: bool = False, **kwargs: Any) -> None:
         super().__init__(model_name, **kwargs)
-        self.norm_eval = norm_eval
         self.channels_last = getattr(self.timm_model, "output_fmt", "NCHW") == "NHWC"
-
-    def train(self, mode: bool = True) -> "TimmEncoder":
-        super().train(mode)
-        if self.norm_eval:
-            for module in self.modules():
-                if isinstance(module, _BatchNorm):
-                    module.eval()
-        return self
+        if norm_eval:
+            freeze_statistics(self)
 
     def forward(self, x: Tensor) -> list[Tensor]:
         maps = super().forward(x.contiguous(memory_format=torch.channels_last))

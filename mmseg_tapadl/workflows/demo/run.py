@@ -30,8 +30,7 @@ def run_demo(folder: Path, steps: int, overwrite: bool = False) -> Path:
     _say(f"Training a nano FAN with TAP and ADL for {steps} steps")
     cfg = load_config(_CONFIG, {"train_cfg.max_iters": steps, "val_cfg": None, "randomness.seed": 0})
     set_data_root(cfg, clean)
-    cfg.work_dir, cfg.resume = str(run), any(run.glob("*.pth"))
-    checkpoint = train(cfg)
+    checkpoint = train(cfg, run, resume=True)
     assert checkpoint is not None
 
     for benchmark, root, pictures in ("clean", clean, True), ("cityscapes-c", clean, False), ("acdc", adverse, True):
