@@ -11,6 +11,7 @@ from PIL import Image
 from torch import nn
 
 import mmseg_tapadl as mt
+from mmseg_tapadl.checkpoints import ModelRecord
 from mmseg_tapadl.models import TapAdlEncoderDecoder
 from mmseg_tapadl.pseudo_labels.footage import frame_path, sample_footage
 from tests import layouts
@@ -82,6 +83,31 @@ def test_the_log_counts_the_images_and_the_pixels_that_are_kept(root, tmp_path):
     assert "Learning from 6 unlabelled images, of 12 in the footage. Left out 0" in log(tmp_path)
     assert all((mask[:24] == 8).all() and (mask[24:] == 255).all() for mask in masks(tmp_path))
     assert 0.25 <= runs.scalars(tmp_path)[-1]["pixels_kept"] <= 0.75
+
+
+@MODELS.register_module("BalancedTeacher", force=True)
+def balanced_teacher(power):
+    """Close calls between all classes, whose order is the reverse of the student's."""
+    torch.manual_seed(0)
+    teacher = mt.Predictor(nn.Conv2d(3, 19, 1), mt.Predictor(Width(), "cityscapes").classes[::-1], mean=0.5, std=0.2)
+    if power:
+        head = dict(loss_decode=[dict(type="BalancedCrossEntropyLoss", power=power)])
+        teacher.record = ModelRecord(config=dict(model=dict(decode_head=head)))
+    return teacher
+
+
+@pytest.mark.parametrize("power", [0, 0.5, 1])
+def test_half_of_a_balanced_teachers_class_weights_is_taken_back(root, tmp_path, power):
+    image = root / "footage/stills/20.png"
+    options = {"unlabelled.teacher": dict(type="BalancedTeacher", power=power), "unlabelled.photos": str(image)}
+    mt.train(root / "student.py", tmp_path / "work", data_root=root / "streets", options=dict(options, val_cfg=None))
+    streets = layouts.cityscapes(tmp_path / "streets", dict(train=4), labels=["labelTrainIds"])
+    labels = [np.array(Image.open(path)) for path in streets.glob("gtFine/train/*/*")]
+    pixels = np.bincount(np.ravel(labels), minlength=256)[:19, None, None]
+    probabilities = balanced_teacher(power).probabilities(image)[::-1]
+    expected = (probabilities * (pixels / pixels.sum() + 0.002) ** (power / 2)).argmax(0)
+    assert (masks(tmp_path / "work")[0] == expected).mean() > 0.998
+    assert ((expected != probabilities.argmax(0)).mean() > 0.02) == bool(power)
 
 
 def test_a_teacher_labels_at_its_own_scale(root, tmp_path):

@@ -1,6 +1,5 @@
 # The teacher of docs/results.md. A third of the frames is scored under the corruptions, as it is slow on a CPU.
 _base_ = ["../../configs/sweeps/sweep_camvid_dinov2.py"]
-overrides = {"train_cfg.max_iters": 300}
 arms = {"_delete_": True, "teacher": {"config": "dinov2_teacher_camvid"}}
 benchmarks = [
     "clean",

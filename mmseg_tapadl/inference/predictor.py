@@ -69,6 +69,7 @@ class Predictor(nn.Module):
     cfg: Config | None = None  # the config that the model was built from, if any
     align_corners = False
     threshold: float | None = None  # of a head with one channel, where the second class needs less than half
+    logit_adjustment: Sequence[float] | None = None  # added to each class's logit as a mask is chosen
     has_confidence = True
     sees_pixels = True
     segments = True  # false for a classifier
@@ -367,9 +368,12 @@ class Predictor(nn.Module):
         return pixels, preparer.views(pixels, name)
 
     def _predictions(self, batch: list[Sequence[View]], stride: int) -> list[Prediction]:
+        scores = self.image_logits(batch)
+        if self.logit_adjustment is not None:
+            scores = scores + scores.new_tensor(self.logit_adjustment)[:, None, None]
         return [
             decide(logits, views[0].meta["ori_shape"], stride, self.align_corners, self.threshold, self.temperature)
-            for views, logits in zip(batch, self.image_logits(batch), strict=True)
+            for views, logits in zip(batch, scores, strict=True)
         ]
 
     def image_logits(self, batch: list[Sequence[View]]) -> Tensor:

@@ -9,7 +9,13 @@ from torch import Tensor, nn
 
 from mmseg_tapadl.errors import InputError
 
+POWER = 0.5
 _FLOOR = 0.002  # of a class's share, so that a few stray pixels cannot rule a batch
+
+
+def class_weights(counts: Tensor, power: float) -> Tensor:
+    """For the number of pixels of each class."""
+    return (counts / counts.sum().clamp(min=1) + _FLOOR) ** -power
 
 
 @MODELS.register_module()
@@ -21,7 +27,7 @@ class BalancedCrossEntropyLoss(nn.Module):
 
     loss_name = "loss_ce"
 
-    def __init__(self, power: float = 0.5, loss_weight: float = 1.0) -> None:
+    def __init__(self, power: float = POWER, loss_weight: float = 1.0) -> None:
         super().__init__()
         if not isinstance(power, int | float) or not 0 <= power <= 1:
             raise InputError(f"BalancedCrossEntropyLoss's `power` must be from 0 to 1, not {power!r}.")
@@ -32,7 +38,7 @@ class BalancedCrossEntropyLoss(nn.Module):
         counted = (labels != ignore_index).float()
         classes = torch.where(labels == ignore_index, 0, labels)
         counts = counted.new_zeros(logits.shape[1]).index_add_(0, classes.flatten(), counted.flatten())
-        weights = ((counts / counts.sum().clamp(min=1) + _FLOOR) ** -self.power)[classes] * counted
+        weights = class_weights(counts, self.power)[classes] * counted
         weights = weights if weight is None else weights * weight
         losses = F.cross_entropy(logits.float(), classes, reduction="none")
         return self.loss_weight * (weights * losses).sum() / weights.sum().clamp(min=1e-6)

@@ -23,6 +23,7 @@ from mmseg_tapadl.description import digest, require_same, short_hash, short_has
 from mmseg_tapadl.engine.loader import SeekableLoader
 from mmseg_tapadl.errors import InputError
 from mmseg_tapadl.files import atomic_write, versioned_json, write_json
+from mmseg_tapadl.pseudo_labels.adjustment import logit_adjustment
 from mmseg_tapadl.pseudo_labels.crops import PseudoLabelled, UnlabelledCrops, without_colour_steps
 from mmseg_tapadl.pseudo_labels.footage import Sample, find_footage, frame_path, sample_footage
 from mmseg_tapadl.pseudo_labels.teacher import AVERAGE, Labeller, build_teacher, load_teacher
@@ -139,9 +140,10 @@ class TeacherHook(Hook):
         self._seen = list(dict.fromkeys([*self._seen, *short_hashes(images, shared=True)]))
         self._items: Dataset = UnlabelledCrops(images, pipeline, bit_depth)
         if self.teacher != AVERAGE:
-            teacher = self._labeller.teacher
-            key = digest([teacher.identity(), self._labeller.table.tolist(), self.threshold, bit_depth])[:16]
-            masks = [folder / f"masks_{key}" / f"{short_hash(image)}.png" for image in images]
+            adjustment = on_first_rank(logit_adjustment, self._labeller.teacher, runner.cfg.train_dataloader.dataset)
+            teacher = self._labeller.teacher = self._labeller.teacher.using(logit_adjustment=adjustment)
+            key = digest([teacher.identity(), adjustment, self._labeller.table.tolist(), self.threshold, bit_depth])
+            masks = [folder / f"masks_{key[:16]}" / f"{short_hash(image)}.png" for image in images]
             on_every_rank(self._write_masks, runner, images, masks, bit_depth)
             self._items = PseudoLabelled(images, masks, pipeline, bit_depth)
             del self._labeller  # which frees the teacher's memory

@@ -9,4 +9,4 @@ train_pipeline = _base_.train_pipeline
 train_pipeline[2].update(ratio_range=(0.75, 1.5))
 train_pipeline[3].update(type="ClassUniformCrop")
 train_dataloader = dict(dataset=dict(pipeline=train_pipeline))
-train_cfg = dict(max_iters=1000)
+train_cfg = dict(max_iters=300, val_interval=100)  # on 100 daytime images, a longer run was worse at night
