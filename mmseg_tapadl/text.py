@@ -8,7 +8,7 @@ from prettytable import PrettyTable
 
 def grid(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     """A table whose first column holds names. Floats get two decimals, and None a dash."""
-    table = PrettyTable(range(len(header)), header=False, align="r")
+    table = PrettyTable([str(at) for at in range(len(header))], header=False, align="r")
     table.align["0"] = "l"
     table.add_row(list(header), divider=True)  # as a row, since PrettyTable's own header cannot have two lines
     table.add_rows([[cell(value) for value in row] for row in rows])
