@@ -29,8 +29,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--overwrite", "--force", action="store_true", help="replace the output file if it exists")
     parser.add_argument(
         "--model",
-        help="the network: fast (real-time MobileNetV3), teacher (high-resolution DINOv2, for distillation), dinov2, "
-        "dinov2-base, nano (tiny, trained from scratch on a CPU), fan (the paper's, whose weights are non-commercial), "
+        help="the network: fast (real-time MobileNetV3), teacher (high-resolution DINOv2, for distillation), "
+        "teacher-base (the same on DINOv2-base), dinov2, dinov2-base, nano (tiny, trained from scratch on a CPU), "
+        "fan (the paper's, whose weights are non-commercial), "
         "timm:NAME (any timm encoder) or mmseg::CONFIG (any MMSegmentation network) (default: dinov2)",
     )
     parser.add_argument(

@@ -1,5 +1,6 @@
 """`init` with any model, and with a teacher."""
 
+import runpy
 from pathlib import Path
 
 import pytest
@@ -73,12 +74,13 @@ def test_a_student_learns_from_a_teacher_and_footage(export):
     assert train("student", NO_DOWNLOAD["mmseg"]).trained["unlabelled"]["photos"] == 3
 
 
-@pytest.mark.parametrize(("model", "name"), [("fast", "fast_robust_camvid"), ("teacher", "dinov2_teacher_camvid")])
-def test_init_writes_the_recipe_that_was_measured(model, name, data):
+@pytest.mark.parametrize(("model", "sweep"), [("fast", "fast"), ("teacher", "teacher"), ("teacher-base", "teacher")])
+def test_init_writes_the_recipe_that_was_measured(model, sweep, data):
+    arm = runpy.run_path(runs.ROOT / f"dev/peer/sweep_{sweep}_camvid.py")["arms"][model]
     scenes = {split: layouts.scene(split, (180, 240)) for split in ("train", "val")}
     rows = [(split, split, image, layouts.OWN_IDS[label]) for split, (image, label) in scenes.items()]
     written = init(exporters.masks(data, rows), model=model)
-    shipped = load_config(name, {"model.decode_head.num_classes": len(written.classes)})
+    shipped = load_config(arm.pop("config"), arm | {"model.decode_head.num_classes": len(written.classes)})
     for key in ("model", "optim_wrapper", "param_scheduler", "train_cfg", "train_pipeline", "test_pipeline"):
         assert written[key] == shipped[key], key
     assert written.train_dataloader.batch_size == shipped.train_dataloader.batch_size

@@ -52,6 +52,9 @@ MODELS = {
     "teacher": Model(
         f"DINOv2-small on patches of 8 pixels, to label footage. {_APACHE}", "teacher", 384, 8, 1024, 96, 0.72
     ),
+    "teacher-base": Model(
+        f"DINOv2-base on patches of 8 pixels, to label footage. {_APACHE}", "teacher_base", 384, 8, 1024, 96, 0.72
+    ),
     "dinov2": Model(f"DINOv2-small with LoRA. {_APACHE}", "dinov2", 518, 14, 1036, 224),
     "dinov2-base": Model(f"DINOv2-base with LoRA, four times as costly. {_APACHE}", "dinov2_base", 518, 14, 1036, 224),
     "nano": Model("A small FAN that trains from scratch on a CPU, and downloads nothing.", "nano", 128, 16, 256, 48),
