@@ -9,7 +9,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from mmseg_tapadl.config import scope_of
-from mmseg_tapadl.datasets.conditions import OTHER
+from mmseg_tapadl.datasets.conditions import OTHER, has_conditions
 from mmseg_tapadl.datasets.samples import samples_of
 from mmseg_tapadl.datasets.search import evenly_spaced
 from mmseg_tapadl.errors import InputError
@@ -106,7 +106,7 @@ def _calibration_images(cfg: Any) -> dict[str, list[str]]:
                 samples.infos[indices[place]]["img_path"] for place in evenly_spaced(len(indices), _PER_CONDITION)
             ]
             found.setdefault(name, chosen)
-    return {"the training set": found[OTHER]} if found.keys() == {OTHER} else found
+    return found if has_conditions(found) else {"the training set": found[OTHER]}
 
 
 @contextmanager

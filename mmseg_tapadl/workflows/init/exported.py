@@ -11,7 +11,7 @@ import numpy as np
 from mmseg_tapadl.datasets.annotations.dataset import FORMATS, read_export, unused_files
 from mmseg_tapadl.datasets.annotations.export import Export
 from mmseg_tapadl.datasets.annotations.tree import Tree, folder_meaning
-from mmseg_tapadl.datasets.conditions import OTHER
+from mmseg_tapadl.datasets.conditions import OTHER, has_conditions
 from mmseg_tapadl.datasets.images import MASK_SUFFIXES, read_photo
 from mmseg_tapadl.datasets.search import describe_left_out
 from mmseg_tapadl.errors import InputError
@@ -123,7 +123,7 @@ def _tables(plan: Plan, conditions: list[str], splits: np.ndarray, pixels: np.nd
     """The images of each condition and split, and the pixels and images of each class."""
     shown, counts = list(dict.fromkeys(plan.splits)), Counter(zip(conditions, splits, strict=True))
     names = sorted(set(conditions), key=lambda name: (name == OTHER, name))
-    rows = [[name if names != [OTHER] else "all", *(counts[name, split] for split in shown)] for name in names]
+    rows = [[name if has_conditions(names) else "all", *(counts[name, split] for split in shown)] for name in names]
     shares = (100 * pixels.sum(0) / pixels.sum()).tolist()
     images = [(pixels[splits == split] > 0).sum(0) for split in shown]
     return [
