@@ -13,4 +13,8 @@ arms = {
         "config": "fast_robust_camvid",
         "unlabelled": dict(split="early_dusk", teacher="teacher/teacher/seed0", batch_size=4),
     },
+    "fast + teacher-base": {
+        "config": "fast_robust_camvid",
+        "unlabelled": dict(split="early_dusk", teacher="teacher/teacher-base/seed0", batch_size=4),
+    },
 }
